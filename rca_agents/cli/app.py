@@ -1,0 +1,49 @@
+"""The entry point: finds the subcommand, and turns every failure into one line."""
+
+import errno
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from rca_agents.cli import commands
+from rca_agents.errors import InputError, RcaError
+
+COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+
+def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def rca() -> None:
+        """Find the root cause of an incident. Add --debug anywhere to see tracebacks."""
+
+    for name in names:
+        app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)
+    return app
+
+
+def main() -> None:
+    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    named = tuple(name for name in arguments[:1] if name in COMMANDS)
+    try:
+        build(named or COMMANDS)(arguments, prog_name="rca")
+    except Exception as error:
+        if "--debug" in sys.argv:
+            raise
+        line = "".join(c if c.isprintable() else " " for c in _describe(error))
+        print(f"error: {line}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, RcaError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}the disk is full. Free some space, then run the same command to resume."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    return f"unexpected {type(error).__name__}: {error}. Run again with --debug, and report it."

@@ -1,0 +1,1 @@
+"""One module for each subcommand, whose function `command` Typer calls."""

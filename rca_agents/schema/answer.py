@@ -1,0 +1,93 @@
+"""The result of an investigation, as `--json` prints it."""
+
+from typing import Literal
+
+from pydantic import computed_field
+
+from rca_agents.schema.evidence import Change, Evidence
+from rca_agents.schema.vocabulary import Frozen, Kind, Time, Verdict
+
+StopReason = Literal[
+    "answered",
+    "max_steps",
+    "token_budget",
+    "cost_budget",
+    "time_budget",
+    "model_failed",
+    "out_of_memory",
+    "kernel_failed",
+]
+AnsweredBy = Literal["model", "statistical", "fallback"]
+
+
+class Cause(Frozen):
+    component: str
+    service: str
+    kind: Kind
+    reason: str
+    offered_reason: str | None = None
+    time: Time | None = None
+    evidence: tuple[Evidence, ...] = ()
+    change: Change | None = None
+    """The recorded change that set the fault off."""
+    chain: tuple[Change, ...] = ()
+    """The changes that followed from it."""
+    victims: tuple[str, ...] = ()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def established(self) -> bool:
+        """Whether code confirmed a claim that something changed."""
+        return any(e.verified and e.stated.direction != "flat" for e in self.evidence)
+
+
+class Ranked(Frozen):
+    component: str
+    service: str
+    score: float
+
+
+class RuledOut(Frozen):
+    component: str
+    why: str
+
+
+class NextAction(Frozen):
+    """A suggestion. The product never acts on a real system."""
+
+    action: str
+    side_effects: tuple[str, ...] = ()
+
+
+class RunbookStep(Frozen):
+    text: str
+    done: bool
+    cell: int | None = None
+    why_not: str | None = None
+
+
+class RunbookUse(Frozen):
+    name: str
+    title: str
+    steps: tuple[RunbookStep, ...] = ()
+
+
+class Answer(Frozen):
+    verdict: Verdict
+    summary: str = ""
+    causes: tuple[Cause, ...] = ()
+    ranking: tuple[Ranked, ...] = ()
+    components: tuple[str, ...] = ()
+    """The reply to a question that asks for a set of components."""
+    choice: str | None = None
+    """The reply to a question that offers choices."""
+    ruled_out: tuple[RuledOut, ...] = ()
+    not_examined: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    """The data that would settle what this answer cannot."""
+    notes: tuple[str, ...] = ()
+    next_action: NextAction | None = None
+    runbook: RunbookUse | None = None
+    stop_reason: StopReason = "answered"
+    answered_by: AnsweredBy = "statistical"
+    run: str = ""

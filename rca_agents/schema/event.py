@@ -1,0 +1,166 @@
+"""The record of a run: `run.json` and the lines of `events.jsonl`. See docs/run-format.md."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rca_agents.schema.answer import Answer, AnsweredBy, StopReason
+from rca_agents.schema.cell import CellResult
+from rca_agents.schema.evidence import Evidence, Series, Survey
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.message import Conclusion, Hypothesis, Instruction
+from rca_agents.schema.protocol import Protocol
+from rca_agents.schema.settings import Settings
+from rca_agents.schema.source import FileSource, SnapshotInfo
+from rca_agents.schema.vocabulary import Frozen, Isolation, Time
+
+RUN_FORMAT = 1
+
+
+class Usage(Frozen):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+    """In US dollars, over the calls whose price is known."""
+    unpriced_calls: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: mine + getattr(other, name) for name, mine in self})
+
+
+class _Event(Frozen):
+    at: Time = Field(default_factory=lambda: datetime.now(UTC))
+    step: int = 0
+    """The controller's turn, from 1. What happens before its first turn is step 0."""
+    usage: Usage | None = None
+    """What the model was paid to produce this event."""
+
+
+class Started(_Event):
+    """A question was put: the first, or a follow-up, which may move the window."""
+
+    type: Literal["started"] = "started"
+    incident: Incident
+    settings: Settings
+    protocol: Protocol
+    isolation: Isolation
+    source: FileSource | None = None
+    """None for live sources."""
+    snapshot: Path
+    """Absolute for the cache; relative to the run folder for a live snapshot."""
+    telemetry: SnapshotInfo
+
+
+class Instructed(_Event):
+    """The controller's turn. Several instructions are sub-questions for separate executors."""
+
+    type: Literal["instructed"] = "instructed"
+    reasoning: str = ""
+    hypotheses: tuple[Hypothesis, ...] = ()
+    """All of them, as they now stand."""
+    instructions: tuple[Instruction, ...]
+
+
+class Coded(_Event):
+    """The executor wrote a cell."""
+
+    type: Literal["coded"] = "coded"
+    task: int = 0
+    """Which of the step's instructions it answers."""
+    code: str
+
+
+class Executed(_Event):
+    type: Literal["executed"] = "executed"
+    task: int = 0
+    cell: int
+    """From 1, over the whole run. Evidence cites this number."""
+    kernel: int = 0
+    """0 is the main kernel; each sub-question has its own."""
+    code: str
+    result: CellResult
+    repeat_of: int | None = None
+    """The earlier cell whose result this is; nothing was run."""
+
+
+class Summarised(_Event):
+    type: Literal["summarised"] = "summarised"
+    task: int = 0
+    text: str
+
+
+class Concluded(_Event):
+    """The controller proposed an answer. The guards look at it next."""
+
+    type: Literal["concluded"] = "concluded"
+    reasoning: str = ""
+    hypotheses: tuple[Hypothesis, ...] = ()
+    conclusion: Conclusion
+    by: AnsweredBy
+
+
+class Challenge(Frozen):
+    guard: Literal["answer", "verifier", "coverage", "symptom", "time"]
+    text: str
+
+
+class Reviewed(_Event):
+    type: Literal["reviewed"] = "reviewed"
+    evidence: tuple[tuple[Evidence, ...], ...] = ()
+    """For each proposed cause."""
+    challenges: tuple[Challenge, ...] = ()
+    accepted: bool
+
+
+class Stopped(_Event):
+    """A budget was spent or a part failed, before the controller had an accepted answer."""
+
+    type: Literal["stopped"] = "stopped"
+    reason: StopReason
+    detail: str
+
+
+class Finished(_Event):
+    type: Literal["finished"] = "finished"
+    answer: Answer
+    hypotheses: tuple[Hypothesis, ...] = ()
+    survey: Survey | None = None
+    series: tuple[Series, ...] = ()
+    """For each piece of evidence; with no cause, for the readings that came closest."""
+
+
+Event = Annotated[
+    Started
+    | Instructed
+    | Coded
+    | Executed
+    | Summarised
+    | Concluded
+    | Reviewed
+    | Stopped
+    | Finished,
+    Field(discriminator="type"),
+]
+
+
+class RunSummary(Frozen):
+    """`run.json`: what the events add up to, for readers that want no more."""
+
+    format: int = RUN_FORMAT
+    versions: dict[str, str] = {}
+    incident: Incident
+    settings: Settings
+    isolation: Isolation
+    answer: Answer | None = None
+    stop_reason: StopReason | None = None
+    """None while the run is unfinished."""
+    steps: int = 0
+    usage: Usage = Usage()
+    seconds: float = 0.0

@@ -1,0 +1,118 @@
+"""What code measures, and what agents claim about it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rca_agents.schema.vocabulary import Direction, Family, Frozen, Kind, Signal, Time, Verdict
+
+
+class Reading(Frozen):
+    """One series in the window, against its baseline.
+
+    `(component, signal, name)` is its address: the toolkit can measure it again from that alone.
+    """
+
+    component: str
+    signal: Signal
+    name: str
+    family: Family = "other"
+    direction: Direction
+    baseline: float | None = None
+    value: float
+    unit: str = ""
+    onset: Time | None = None
+    score: float = 0.0
+    """From 0 (usual) to 1 (large, sustained and unlike anything in the baseline)."""
+    text: str
+    """The same as a short sentence, without the component's name."""
+
+
+class Claim(Frozen):
+    """This series of this component changed this way, to this value, at this time."""
+
+    component: str
+    signal: Signal
+    name: str
+    direction: Direction
+    value: float
+    baseline: float | None = None
+    time: Time | None = None
+
+
+class Evidence(Frozen):
+    """A claim, and what became of it when code measured it again."""
+
+    cell: int | None = None
+    claim: str
+    verified: bool
+    stated: Claim
+    measured: Reading | None = None
+    problem: str | None = None
+
+
+class Change(Frozen):
+    time: Time
+    component: str
+    actor: str | None = None
+    field: str
+    old: str | None = None
+    new: str | None = None
+
+
+class Suspect(Frozen):
+    """One card of the survey."""
+
+    component: str
+    service: str
+    kind: Kind
+    reason: str
+    offered_reason: str | None = None
+    """The best fit among `Incident.reasons`."""
+    score: float
+    onset: Time | None = None
+    readings: tuple[Reading, ...] = ()
+    """The strongest first."""
+    victim_of: str | None = None
+    """The suspect whose fault explains this one's readings."""
+    chain: tuple[Change, ...] = ()
+    """The recorded change that set the fault off, then those that followed from it."""
+
+
+class Survey(Frozen):
+    type: Literal["survey"] = "survey"
+    verdict: Verdict
+    suspects: tuple[Suspect, ...] = ()
+    """The likeliest cause first. Under `no_fault`, these are best guesses only."""
+    causes: int = 0
+    """How many of the first suspects are separate faults."""
+    signals: tuple[Signal, ...] = ()
+    """The signals that have data in the window."""
+    calls: tuple[tuple[str, str], ...] = ()
+    """Caller and callee."""
+    missing: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class DrillDown(Frozen):
+    """What one call of the toolkit looked at, and found."""
+
+    type: Literal["drill_down"] = "drill_down"
+    component: str
+    signals: tuple[Signal, ...]
+    families: tuple[Family, ...] = ()
+    readings: tuple[Reading, ...] = ()
+
+
+Finding = Annotated[Survey | DrillDown, Field(discriminator="type")]
+FINDING_MIME = "application/vnd.rca.finding+json"
+"""The toolkit publishes each finding from the kernel as display data of this type."""
+
+
+class Series(Frozen):
+    """The points behind a reading, few enough to draw."""
+
+    component: str
+    signal: Signal
+    name: str
+    points: tuple[tuple[Time, float], ...]

@@ -1,0 +1,47 @@
+"""The question put to the agents. It holds no label."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from rca_agents.schema.vocabulary import Frozen, Time
+
+
+class Symptom(Frozen):
+    """Where the trouble was noticed."""
+
+    component: str
+    metric: str | None = None
+
+
+class Incident(Frozen):
+    start: Time
+    end: Time
+    question: str = ""
+    timezone: str = "UTC"
+    """The zone in which people read this incident's times: an IANA name, or an offset."""
+    symptom: Symptom | None = None
+    alert: str | None = None
+    runbook: str | None = None
+    """The runbook that the alert names: a URL or a file name."""
+
+    components: tuple[str, ...] = ()
+    """If given, a cause is one of these."""
+    reasons: tuple[str, ...] = ()
+    """If given, each cause also picks one of these."""
+    failures: int | None = None
+    """The number of causes, where it is known."""
+    must_answer: bool = False
+    """A benchmark wants the best guess, even where the data cannot tell."""
+
+    asks: Literal["cause", "components", "choice"] = "cause"
+    """The form of the reply: `Answer.causes`, `Answer.components` or `Answer.choice`."""
+    choices: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    """Rules that the operators want kept, in their words."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.end <= self.start:
+            raise ValueError("the window's end must come after its start")
+        return self

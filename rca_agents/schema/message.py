@@ -1,0 +1,40 @@
+"""What the controller and the executor say to each other. Models write these too."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from rca_agents.schema.evidence import Claim
+from rca_agents.schema.vocabulary import Frozen, Kind, Time, Verdict
+
+
+class Hypothesis(Frozen):
+    id: str
+    component: str
+    kind: Kind
+    predicts: str = Field(description="What the telemetry must show if this is the cause.")
+    status: Literal["open", "supported", "rejected"] = "open"
+    evidence: str = Field(default="", description="Why it has that status.")
+
+
+class Instruction(Frozen):
+    text: str = Field(description="One thing for the executor to compute.")
+    hypothesis: str | None = Field(default=None, description="The id of the one under test.")
+
+
+class ProposedCause(Frozen):
+    component: str
+    kind: Kind
+    reason: str
+    offered_reason: str | None = None
+    time: Time | None = None
+    claims: tuple[Claim, ...] = ()
+
+
+class Conclusion(Frozen):
+    verdict: Verdict
+    summary: str = ""
+    causes: tuple[ProposedCause, ...] = ()
+    components: tuple[str, ...] = ()
+    choice: str | None = None
+    missing: tuple[str, ...] = ()

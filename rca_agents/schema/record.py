@@ -1,0 +1,84 @@
+"""A run's events, and everything that follows from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+from rca_agents.schema.answer import Answer
+from rca_agents.schema.event import (
+    Concluded,
+    Event,
+    Executed,
+    Finished,
+    Instructed,
+    Started,
+    Usage,
+)
+from rca_agents.schema.evidence import Survey
+from rca_agents.schema.message import Hypothesis
+
+_E = TypeVar("_E")
+
+
+@dataclass(frozen=True)
+class Record:
+    """The first event is always `Started`."""
+
+    events: tuple[Event, ...]
+
+    def plus(self, events: Iterable[Event]) -> "Record":
+        return Record((*self.events, *events))
+
+    def all(self, kind: type[_E]) -> list[_E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def last(self, kind: type[_E]) -> _E | None:
+        return next((event for event in reversed(self.events) if isinstance(event, kind)), None)
+
+    @property
+    def started(self) -> Started:
+        """The latest question."""
+        return self.all(Started)[-1]
+
+    @property
+    def turn(self) -> "Record":
+        """The events since the latest question."""
+        starts = [i for i, event in enumerate(self.events) if isinstance(event, Started)]
+        return Record(self.events[starts[-1] :])
+
+    @property
+    def step(self) -> int:
+        return self.events[-1].step
+
+    @property
+    def answer(self) -> Answer | None:
+        """The answer to the latest question, once there is one."""
+        finished = self.turn.last(Finished)
+        return finished.answer if finished else None
+
+    @property
+    def hypotheses(self) -> tuple[Hypothesis, ...]:
+        for event in reversed(self.events):
+            if isinstance(event, Instructed | Concluded | Finished) and event.hypotheses:
+                return event.hypotheses
+        return ()
+
+    @property
+    def survey(self) -> Survey | None:
+        """The first survey that a cell ran for the latest question."""
+        findings = (found for cell in self.turn.all(Executed) for found in cell.result.findings)
+        return next((found for found in findings if isinstance(found, Survey)), None)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((event.usage for event in self.events if event.usage), Usage())
+
+    @property
+    def seconds(self) -> float:
+        """Time at work, without the waits for a follow-up question."""
+        return sum(
+            (after.at - before.at).total_seconds()
+            for before, after in pairwise(self.events)
+            if not isinstance(after, Started)
+        )

@@ -1,0 +1,38 @@
+"""Where telemetry came from, and what was understood of it."""
+
+from pathlib import Path
+from typing import Literal
+
+from rca_agents.schema.vocabulary import Frozen, Signal, Time
+
+
+class FileSource(Frozen):
+    """Telemetry on disk, with what settles an ambiguous file."""
+
+    root: Path
+    files: tuple[str, ...] | None = None
+    """Only these paths under `root`. A dataset cuts its cases this way."""
+    timezone: str | None = None
+    """The zone of times written without one."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    mapping: Path | None = None
+
+
+class SignalInfo(Frozen):
+    rows: int
+    first: Time
+    last: Time
+
+
+class SnapshotInfo(Frozen):
+    signals: dict[Signal, SignalInfo] = {}
+    """Only the signals that have rows."""
+    components: int = 0
+    formats: tuple[str, ...] = ()
+    fingerprint: str = ""
+    skipped_rows: dict[str, int] = {}
+    """File to its number of malformed rows."""
+    ignored_files: dict[str, str] = {}
+    """File to the reason."""
+    notes: tuple[str, ...] = ()
+    """What the reader of an answer should know: a source down, a sample, an assumed zone."""

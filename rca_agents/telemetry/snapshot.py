@@ -1,0 +1,58 @@
+"""A snapshot: a folder with `snapshot.json`, and a folder of Parquet parts for each table."""
+
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from rca_agents.schema.source import SnapshotInfo
+
+INFO_FILE = "snapshot.json"
+TIME = pl.Datetime("us", "UTC")
+_TEXT = pl.String()
+
+TABLES: dict[str, pl.Schema] = {
+    "metrics": pl.Schema({"time": TIME, "component": _TEXT, "name": _TEXT, "value": pl.Float64()}),
+    "spans": pl.Schema(
+        {
+            "trace_id": _TEXT,
+            "span_id": _TEXT,
+            "parent_id": _TEXT,  # null for a root
+            "component": _TEXT,
+            "operation": _TEXT,
+            "start": TIME,
+            "duration": pl.Float64(),  # milliseconds
+            "error": pl.Boolean(),
+        }
+    ),
+    "logs": pl.Schema(
+        {
+            "time": TIME,
+            "component": _TEXT,
+            "level": _TEXT,  # DEBUG, INFO, WARN, ERROR or null
+            "message": _TEXT,
+            "trace_id": _TEXT,
+            "span_id": _TEXT,
+        }
+    ),
+    "changes": pl.Schema(
+        {"time": TIME, **dict.fromkeys(("component", "actor", "field", "old", "new"), _TEXT)}
+    ),
+    "components": pl.Schema({"name": _TEXT, "service": _TEXT, "node": _TEXT}),
+    "calls": pl.Schema({"caller": _TEXT, "callee": _TEXT}),
+}
+
+
+class Snapshot:
+    """Lazy tables. One that the telemetry lacks is empty, with the same columns."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def info(self) -> SnapshotInfo:
+        return SnapshotInfo.model_validate_json((self.path / INFO_FILE).read_bytes())
+
+    def table(self, name: str) -> pl.LazyFrame:
+        parts = sorted((self.path / name).glob("*.parquet"))
+        return pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame(schema=TABLES[name])

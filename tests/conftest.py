@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["RCA_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data(tmp_path_factory):
+    """Unpacks one of the recorded archives, once: `real_data("nezha")` is its folder."""
+    archives = os.environ.get("RCA_TEST_DATA")
+    if not archives:
+        pytest.skip("RCA_TEST_DATA does not name the folder of recorded archives")
+    target = Path(os.environ.get("RCA_TEST_UNPACKED") or tmp_path_factory.mktemp("data"))
+
+    def unpack(name):
+        if not (target / name).exists():
+            with tarfile.open(Path(archives, f"{name}.tar.xz")) as archive:
+                archive.extractall(target, filter="data")
+        return target / name
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def rca():
+    """Runs the real command, and returns the finished process."""
+
+    def run(*arguments, **options):
+        command = [str(Path(sys.executable).with_name("rca")), *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return run
