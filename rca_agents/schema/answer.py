@@ -37,8 +37,8 @@ class Cause(Frozen):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def established(self) -> bool:
-        """Whether code confirmed a claim that something changed."""
-        return any(e.verified and e.stated.direction != "flat" for e in self.evidence)
+        """Whether code confirmed a claim that something of this component changed."""
+        return any(evidence.establishes for evidence in self.evidence)
 
 
 class Ranked(Frozen):

@@ -41,6 +41,8 @@ class _Event(Frozen):
     """The controller's turn, from 1. What happens before its first turn is step 0."""
     usage: Usage | None = None
     """What the model was paid to produce this event."""
+    seconds: float = 0.0
+    """How long it took. Unlike `at`, this leaves out the wait before a run was resumed."""
 
 
 class Started(_Event):
@@ -86,6 +88,8 @@ class Executed(_Event):
     """0 is the main kernel; each sub-question has its own."""
     code: str
     result: CellResult
+    opening: bool = False
+    """The survey that opens an investigation; no instruction asked for it."""
     repeat_of: int | None = None
     """The earlier cell whose result this is; nothing was run."""
 

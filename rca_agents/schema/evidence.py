@@ -49,6 +49,12 @@ class Evidence(Frozen):
     stated: Claim
     measured: Reading | None = None
     problem: str | None = None
+    of_cause: bool = True
+    """False for a claim about another component, which cannot establish the cause."""
+
+    @property
+    def establishes(self) -> bool:
+        return self.verified and self.of_cause and self.stated.direction != "flat"
 
 
 class Change(Frozen):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeVar
 
 from rca_agents.schema.answer import Answer
@@ -76,9 +75,4 @@ class Record:
 
     @property
     def seconds(self) -> float:
-        """Time at work, without the waits for a follow-up question."""
-        return sum(
-            (after.at - before.at).total_seconds()
-            for before, after in pairwise(self.events)
-            if not isinstance(after, Started)
-        )
+        return sum(event.seconds for event in self.events)

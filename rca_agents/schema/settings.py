@@ -25,6 +25,7 @@ class ModelSettings(Definition):
 
 class Guards(Definition):
     survey: bool = True
+    answer: bool = True
     verifier: bool = True
     coverage: bool = True
     symptom: bool = True

@@ -1,0 +1,150 @@
+"""The history as one role sees it. No other code turns a cell into text for a model."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rca_agents.masking import mask
+from rca_agents.schema.event import (
+    Concluded,
+    Event,
+    Executed,
+    Finished,
+    Instructed,
+    Reviewed,
+    Started,
+    Summarised,
+)
+from rca_agents.schema.message import Hypothesis
+from rca_agents.schema.protocol import View
+from rca_agents.schema.record import Record
+
+_BRIEF_CHARACTERS = 160
+_FRAME_PREFIX = re.compile(r"^\s*(?:-*>)?\s*\d+\s")
+_CLOSING_TAG = re.compile(r"</(?=(?:code|output|traceback|summary|survey)\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    brief: str = ""
+    """What stands for it once it is trimmed."""
+
+
+def cut(text: str, limit: int) -> str:
+    """Keep both ends: a table's header is at the top, and an exception at the bottom."""
+    if len(text) <= limit:
+        return text
+    text = mask(text)  # a secret cut in two would no longer be recognised on the way out
+    if len(text) <= limit:
+        return text
+    head = limit * 2 // 3
+    notice = f"\n[... {len(text) - limit} characters cut; print less to see them ...]\n"
+    return text[:head] + notice + text[len(text) - (limit - head) :]
+
+
+def quoted(tag: str, text: str) -> str:
+    """Data between tags that it cannot close."""
+    safe = _CLOSING_TAG.sub("< /", text.strip("\n"))
+    return f"<{tag}>\n{safe}\n</{tag}>"
+
+
+def describe_hypotheses(hypotheses: Iterable[Hypothesis]) -> str:
+    return "\n".join(
+        f"- {h.id} [{h.status}] {h.component}, {h.kind}; predicts: {h.predicts}"
+        + (f"; evidence: {h.evidence}" if h.evidence else "")
+        for h in hypotheses
+    )
+
+
+def controller_history(record: Record, view: View) -> list[Entry]:
+    entries = (_for_controller(event, record, view) for event in record.events[1:])
+    return [entry for entry in entries if entry]
+
+
+def _for_controller(event: Event, record: Record, view: View) -> Entry | None:
+    match event:
+        case Instructed():
+            asked = "\n".join(f"Instruction: {i.text}" for i in event.instructions)
+            title = f"## Step {event.step}\n"
+            thought = f"Your reasoning: {event.reasoning}\n" if event.reasoning else ""
+            return Entry(title + thought + asked, title + asked[:_BRIEF_CHARACTERS])
+        case Executed(opening=False):
+            return _cell(event, record, view)
+        case Summarised() if view.summary:
+            return Entry(quoted("summary", cut(event.text, view.summary)))
+        case Concluded():
+            proposed = event.conclusion.model_dump_json(exclude_defaults=True)
+            return Entry(f"## Step {event.step}\nYou concluded: {proposed}")
+        case Reviewed(accepted=False):
+            problems = "\n".join(f"- {challenge.text}" for challenge in event.challenges)
+            return Entry(f"The answer was sent back:\n{problems}")
+        case Finished():
+            return Entry("That answer was given to the user.")
+        case Started() if view.objective:
+            asked = f"## Follow-up question\n{event.incident.question}"
+            return Entry(asked, asked[:_BRIEF_CHARACTERS])
+    return None
+
+
+def executor_history(record: Record, view: View, task: int) -> list[Entry]:
+    """One executor's own instructions and cells. Each sub-question has a separate executor."""
+    current = record.all(Instructed)[-1]
+    if len(current.instructions) > 1:
+        mine = {(current.step, task)}
+    else:
+        mine = {(e.step, 0) for e in record.all(Instructed) if len(e.instructions) == 1}
+    entries = []
+    for event in record.events:
+        match event:
+            case Instructed() if (event.step, task) in mine:
+                asked = f"## Step {event.step}\nInstruction: {event.instructions[task].text}"
+                entries.append(Entry(asked, asked[:_BRIEF_CHARACTERS]))
+            case Executed(opening=False) if (event.step, event.task) in mine:
+                entries.append(_cell(event, record, view))
+            case Summarised() if view.summary and (event.step, event.task) in mine:
+                entries.append(Entry(quoted("summary", cut(event.text, view.summary))))
+    return entries
+
+
+def _cell(event: Executed, record: Record, view: View) -> Entry:
+    result = event.result
+    status = [f"Cell {event.cell}: {result.status}."]
+    if event.kernel:
+        status.append(f"It answers sub-question {event.task + 1}, in a kernel of its own.")
+    if event.repeat_of:
+        status.append(
+            f"This repeats cell {event.repeat_of}, so nothing was run: here is that result again. "
+            "Try something new."
+        )
+    if result.notice:
+        status.append(result.notice)
+    if result.restarted:
+        lost = ", ".join(result.lost_variables) or "none"
+        status.append(
+            f"The kernel was restarted during cell {event.cell}. Variables lost: {lost}. "
+            "What was loaded at the start is loaded again."
+        )
+    fields = [
+        ("code", event.code, view.code),
+        ("output", result.output or "(nothing was printed)" * (result.status == "ok"), view.output),
+        ("traceback", result.traceback or "", view.traceback),
+    ]
+    if not view.code:
+        fields = [(tag, _without_source(text, record), limit) for tag, text, limit in fields]
+    shown = [quoted(tag, cut(text, limit)) for tag, text, limit in fields if text and limit]
+    if result.figures and view.output:
+        shown.append("(A figure was kept for the report; you cannot see it.)")
+    headline = " ".join(status)
+    return Entry("\n".join([headline, *shown]), f"{headline} (trimmed)")
+
+
+def _without_source(text: str, record: Record) -> str:
+    """Stack traces and warnings quote the cell, which would show code to a role denied it."""
+    source = {line.strip() for cell in record.all(Executed) for line in cell.code.splitlines()}
+    source.discard("")
+    return "\n".join(
+        line
+        for line in text.splitlines()
+        if source.isdisjoint((line.strip(), _FRAME_PREFIX.sub("", line).strip()))
+    )
