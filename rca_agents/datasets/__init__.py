@@ -1,0 +1,1 @@
+"""Private. Cases and their labels. The agents may not import this package."""

@@ -1,0 +1,1 @@
+"""Private. Scores, paired comparisons and pitfalls, read from finished runs."""
