@@ -1,0 +1,124 @@
+"""Writes canonical tables as Parquet parts, and completes a folder of parts into a snapshot."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import polars as pl
+
+from rca_agents.schema.source import SignalInfo, SnapshotInfo
+from rca_agents.schema.vocabulary import SIGNALS
+from rca_agents.telemetry.components import component_table
+from rca_agents.telemetry.snapshot import INFO_FILE, TABLES, Snapshot
+
+# Parts are sorted by time, so a window reads only the row groups that it touches.
+_ROW_GROUP = 50_000
+# Joining spans to their parents takes memory. Past this many, whole traces are sampled.
+MAX_JOINED_SPANS = 500_000
+
+
+def time_column(table: str) -> str:
+    return "start" if table == "spans" else "time"
+
+
+def conform(table: str, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    """The table's columns, in order and of their types. One that is lacking is null."""
+    present = frame.collect_schema()
+    columns = [
+        (pl.col(name) if name in present else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in TABLES[table].items()
+    ]
+    filled = frame.lazy().with_columns(columns).select(TABLES[table].names())
+    if not present:
+        return TABLES[table].to_frame()
+    if table == "spans":
+        filled = filled.with_columns(pl.col("error").fill_null(False))
+    return filled.collect()
+
+
+def write_part(path: Path, frame: pl.DataFrame) -> bytes:
+    """Python does the writing, since polars does not say when a disk is full."""
+    if (time := time_column(path.parent.name)) in frame and not frame[time].is_sorted():
+        frame = frame.sort(time, maintain_order=True)
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
+    content = buffer.getvalue()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.unlink(missing_ok=True)  # it may be a hard link that other snapshots share
+        path.write_bytes(content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    return content
+
+
+def write_snapshot(
+    folder: Path,
+    tables: Mapping[str, pl.DataFrame | pl.LazyFrame],
+    *,
+    formats: Iterable[str] = (),
+    notes: Iterable[str] = (),
+) -> Snapshot:
+    """A snapshot of tables that fit in memory. `components` and `calls` are completed."""
+    (folder / INFO_FILE).unlink(missing_ok=True)
+    for name in TABLES:
+        for stale in (folder / name).glob("*.parquet"):
+            stale.unlink()
+    digest = hashlib.sha256()
+    for name, table in sorted(tables.items()):
+        if (frame := conform(name, table)).height:
+            digest.update(write_part(folder / name / "0.parquet", frame))
+    info = SnapshotInfo(
+        formats=tuple(formats), notes=tuple(notes), fingerprint=digest.hexdigest()[:16]
+    )
+    return complete(folder, info)
+
+
+def complete(folder: Path, info: SnapshotInfo) -> Snapshot:
+    """Derive components, calls and the signals' extent from the parts, and write the info last."""
+    snapshot = Snapshot(folder)
+    signals, names = {}, set()
+    for signal in SIGNALS:
+        time = pl.col(time_column(signal))
+        extent = (
+            snapshot.table(signal)
+            .group_by("component")
+            .agg(rows=pl.len().cast(pl.Int64), first=time.min(), last=time.max())
+            .collect(engine="streaming")
+        )
+        if extent.height:
+            total = extent.select(pl.sum("rows"), pl.min("first"), pl.max("last"))
+            signals[signal] = SignalInfo(**total.row(0, named=True))
+            names.update(extent["component"].drop_nulls())
+
+    spans = signals["spans"].rows if "spans" in signals else 0
+    calls = pl.concat([snapshot.table("calls").collect(), _calls(snapshot.table("spans"), spans)])
+    calls = calls.filter(pl.col("caller") != pl.col("callee")).unique().sort("caller", "callee")
+    names.update(calls["caller"], calls["callee"])
+    components = component_table(names, snapshot.table("components").collect())
+    for name, frame in (("calls", calls), ("components", components)):
+        for stated in (folder / name).glob("*.parquet"):
+            stated.unlink()
+        write_part(folder / name / "0.parquet", frame)
+
+    info = info.model_copy(update={"signals": signals, "components": components.height})
+    draft = folder / f".{INFO_FILE}"
+    draft.write_text(info.model_dump_json(indent=2), encoding="utf-8")
+    draft.replace(folder / INFO_FILE)
+    return Snapshot(folder)
+
+
+def _calls(spans: pl.LazyFrame, rows: int) -> pl.DataFrame:
+    if rows > MAX_JOINED_SPANS:
+        spans = spans.filter(pl.col("trace_id").hash() % -(-rows // MAX_JOINED_SPANS) == 0)
+    links = spans.select(
+        "component",
+        span=pl.struct("trace_id", id="span_id").hash(),
+        parent=pl.when(pl.col("parent_id").is_not_null()).then(
+            pl.struct("trace_id", id="parent_id").hash()
+        ),
+    ).collect(engine="streaming")
+    callers = links.select(caller="component", parent="span").unique()
+    callees = links.select("parent", callee="component").unique()
+    return callers.join(callees, on="parent").select("caller", "callee").unique()
