@@ -1,0 +1,1 @@
+"""Private. Calls to language models: one question in, one validated value out."""

@@ -1,0 +1,98 @@
+"""Where a model's name points, and which key may go there. This module loads no SDK."""
+
+import os
+from dataclasses import dataclass, field
+from urllib.parse import SplitResult, urlsplit
+
+from rca_agents.errors import InputError
+from rca_agents.schema.settings import ModelSettings
+
+SERVER_KEY_VARIABLE = "RCA_API_KEY"
+"""The key for a server named by a base URL, which never gets a provider's own key unasked."""
+
+
+@dataclass(frozen=True)
+class _Provider:
+    url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+
+    @property
+    def key_variable(self) -> str | None:
+        return next((name for name in self.key_variables if _variable(name)), None)
+
+
+_PROVIDERS = {
+    "openai": _Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
+    "anthropic": _Provider(
+        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)
+    ),
+    "google": _Provider(
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    model: str
+    url: str
+    hosted: bool
+    """The provider's own service, as opposed to a compatible server."""
+    key_variable: str
+    key: str = field(repr=False)
+    """Empty for a server that was given none."""
+
+
+def provider_keys() -> dict[str, str | None]:
+    """For each provider, the name of the variable that holds its key, or None."""
+    return {name: provider.key_variable for name, provider in _PROVIDERS.items()}
+
+
+def resolve(settings: ModelSettings) -> Endpoint:
+    name, _, model = settings.name.partition(":")
+    if name not in _PROVIDERS or not model.strip():
+        raise InputError(
+            f"model '{settings.name}': write PROVIDER:NAME, where PROVIDER is openai, anthropic or "
+            "google. For a compatible server, write openai:NAME and add --base-url."
+        )
+    provider = _PROVIDERS[name]
+    # Whoever sets the SDK's own URL variable has paired that URL with the provider's key.
+    paired = _variable(provider.url_variable)
+    url = (settings.base_url or paired or provider.url).rstrip("/")
+    hosted = _parse(url)[:2] == urlsplit(provider.url)[:2]
+    if hosted and not provider.key_variable:
+        raise InputError(
+            f"{settings.name}: no API key. Set {provider.key_variables[0]}, or name a compatible "
+            "server with --base-url."
+        )
+    trusted = hosted or url == paired.rstrip("/")
+    variable = (trusted and provider.key_variable) or SERVER_KEY_VARIABLE
+    key = _variable(variable)
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} holds a character that no key has. Copy the key again.")
+    return Endpoint(name, model, url, hosted, variable, key)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _parse(url: str) -> SplitResult:
+    """The URL is stored with the run, so it may hold no secret, and no error repeats it."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise InputError("--base-url is not an HTTP address. Write it as http://127.0.0.1:8080/v1.")
+    if "@" in parts.netloc or parts.query:
+        raise InputError(
+            "--base-url holds a user, a password or a query, which would be stored with the run. "
+            f"Remove it, and put the key in {SERVER_KEY_VARIABLE}."
+        )
+    return parts

@@ -1,0 +1,70 @@
+"""Each provider's client and settings. Only the SDK of the one that is named gets imported."""
+
+from typing import Any, cast
+
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings as RequestSettings
+
+from rca_agents.models.endpoint import Endpoint
+from rca_agents.schema.settings import ModelSettings
+
+_NO_KEY = "no-key"
+"""Given no key at all, an SDK would take the provider's own from the environment."""
+
+
+def connect(endpoint: Endpoint, settings: ModelSettings) -> Model:
+    build = {"openai": _openai, "anthropic": _anthropic, "google": _google}[endpoint.provider]
+    effort = settings.reasoning_effort
+    wanted = {
+        "temperature": settings.temperature,
+        "seed": settings.seed,
+        "thinking": False if effort == "none" else effort,
+        "timeout": settings.timeout,
+        "request_timeout": settings.timeout,
+        "max_retries": 0,  # one policy for all providers, in `retries`
+    }
+    return build(endpoint, {name: value for name, value in wanted.items() if value is not None})
+
+
+def _openai(endpoint: Endpoint, settings: dict[str, Any]) -> Model:
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile, openai_model_profile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    profile = None
+    known_to_reason = openai_model_profile(endpoint.model).get("supports_thinking")
+    if not endpoint.hosted and not known_to_reason:
+        # Some servers silently ignore `max_completion_tokens`; all of them know `max_tokens`.
+        profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False)
+        if "thinking" in settings:
+            settings["openai_reasoning_effort"] = settings.pop("thinking") or "none"
+    return OpenAIChatModel(
+        endpoint.model,
+        provider=OpenAIProvider(base_url=endpoint.url, api_key=endpoint.key or _NO_KEY),
+        profile=profile,
+        settings=cast(RequestSettings, settings),
+    )
+
+
+def _anthropic(endpoint: Endpoint, settings: dict[str, Any]) -> Model:
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    url = endpoint.url.removesuffix("/v1")  # the SDK adds it
+    return AnthropicModel(
+        endpoint.model,
+        provider=AnthropicProvider(base_url=url, api_key=endpoint.key or _NO_KEY),
+        settings=cast(RequestSettings, settings | {"anthropic_cache_instructions": True}),
+    )
+
+
+def _google(endpoint: Endpoint, settings: dict[str, Any]) -> Model:
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    url = endpoint.url.removesuffix("/v1beta")  # the SDK adds it
+    return GoogleModel(
+        endpoint.model,
+        provider=GoogleProvider(base_url=url, api_key=endpoint.key or _NO_KEY),
+        settings=cast(RequestSettings, settings),
+    )

@@ -1,0 +1,118 @@
+"""The form of a reply: as a schema for the server, as a sketch for the model, and read back."""
+
+import json
+import re
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+_Output = TypeVar("_Output", bound=BaseModel)
+_Schema = dict[str, Any]
+
+PROBLEMS_SHOWN = 5
+"""Enough to repair a reply; a long list only fills a small model's context."""
+
+_PORTABLE_KEYWORDS = ("type", "enum", "$ref", "format")
+_FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)\n```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+
+
+class InvalidReplyError(ValueError):
+    """Says what is wrong, in words for the model that wrote the reply."""
+
+
+def strict_schema(output: type[BaseModel]) -> _Schema:
+    """The subset of JSON Schema that every provider's strict mode takes.
+
+    Objects are closed and every field is required: OpenAI demands it, and Anthropic limits the
+    number of optional fields. Bounds are left to validation, and descriptions to the sketch.
+    """
+    return _strict(_schema(output))
+
+
+@cache
+def _schema(output: type[BaseModel]) -> _Schema:
+    return output.model_json_schema()
+
+
+def _strict(schema: _Schema) -> _Schema:
+    strict = {key: schema[key] for key in _PORTABLE_KEYWORDS if key in schema}
+    if "const" in schema:
+        strict["enum"] = [schema["const"]]
+    if "items" in schema:
+        strict["items"] = _strict(schema["items"])
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        strict["anyOf"] = [_strict(choice) for choice in choices]
+    for table in ("properties", "$defs"):
+        if table in schema:
+            strict[table] = {name: _strict(part) for name, part in schema[table].items()}
+    if "properties" in schema:
+        strict |= {"required": list(schema["properties"]), "additionalProperties": False}
+    return strict
+
+
+def sketch(output: type[BaseModel]) -> str:
+    """The schema in a third of the tokens. Local servers enforce a schema, but do not show it."""
+    schema = _schema(output)
+    named = (f"{name} = {_type(part)}" for name, part in schema.get("$defs", {}).items())
+    lead = "Reply with one JSON object of this type, and nothing else (? marks an optional field):"
+    return "\n".join((lead, _type(schema), *named))
+
+
+def _type(schema: _Schema) -> str:
+    if "$ref" in schema:
+        return str(schema["$ref"]).rpartition("/")[2]
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return "|".join(map(_type, choices))
+    if "enum" in schema or "const" in schema:
+        return "|".join(map(json.dumps, schema.get("enum") or [schema["const"]]))
+    if "items" in schema:
+        return f"[{_type(schema['items'])}]"
+    if "properties" in schema:
+        fields = (
+            f'"{name}"{"" if name in schema.get("required", ()) else "?"}: {_type(part)}'
+            + (f" /* {part['description']} */" if "description" in part else "")
+            for name, part in schema["properties"].items()
+        )
+        return "{" + ", ".join(fields) + "}"
+    if schema.get("format") == "date-time":
+        return '"YYYY-MM-DDThh:mm:ssZ"'
+    return str(schema.get("type", "any"))
+
+
+def parse(text: str, output: type[_Output]) -> _Output:
+    """Forgives what needs no second call: prose or a fence around it, null for a default."""
+    found = _json_object(text)
+    try:
+        try:
+            return output.model_validate_json(json.dumps(found, allow_nan=False))
+        except ValidationError:
+            return output.model_validate_json(json.dumps(_without_nulls(found)))
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, problem['loc'])) or 'the object'}: {problem['msg']}"
+            for problem in error.errors()[:PROBLEMS_SHOWN]
+        )
+        raise InvalidReplyError("; ".join(problems)) from None
+    except (ValueError, OverflowError, RecursionError):
+        raise InvalidReplyError("a number or a time is out of range") from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    decoder = json.JSONDecoder(strict=False)  # code often arrives with raw line breaks
+    after_thinking = text.rpartition("</think>")[2]
+    candidates = [text] if text.lstrip().startswith("{") else []
+    problem = "it holds no JSON object"
+    for candidate in (*candidates, *_FENCED.findall(after_thinking), after_thinking):
+        if (start := candidate.find("{")) >= 0:
+            try:
+                return dict(decoder.raw_decode(candidate, start)[0])
+            except (ValueError, RecursionError) as error:
+                problem = f"it is not valid JSON ({error})"
+    raise InvalidReplyError(problem)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(part) for key, part in value.items() if part is not None}
+    return [_without_nulls(part) for part in value] if isinstance(value, list) else value

@@ -1,0 +1,171 @@
+"""A scripted model on loopback that speaks OpenAI's, Anthropic's and Google's wire formats.
+
+    with ModelServer(lambda request: {"code": "1 + 1"}) as server:
+        settings = ModelSettings(name="openai:scripted", base_url=server.url)
+
+A reply is a dict (sent as JSON text), a string, a `Truncated` or a raw `Http` response.
+Token counts are estimates, at four characters a token.
+"""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass(frozen=True)
+class Truncated:
+    """Text that ended at the output limit."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Http:
+    status: int
+    body: dict | str = "scripted failure"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def provider(self):
+        if ":generateContent" in self.path:
+            return "google"
+        return "anthropic" if "/messages" in self.path else "openai"
+
+    @property
+    def system(self):
+        leading = [m for m in self._messages if m.get("role") in ("system", "developer")]
+        return _text(leading or self.body.get("system") or self.body.get("systemInstruction"))
+
+    @property
+    def text(self):
+        """All messages, the system's too."""
+        rest = [m for m in self._messages if m.get("role") not in ("system", "developer")]
+        return f"{self.system}\n{_text(rest)}"
+
+    @property
+    def schema(self):
+        """The JSON schema that the server is asked to enforce, if any."""
+        return (
+            self.body.get("response_format", {}).get("json_schema", {}).get("schema")
+            or self.body.get("output_config", {}).get("format", {}).get("schema")
+            or self.body.get("generationConfig", {}).get("responseJsonSchema")
+        )
+
+    @property
+    def _messages(self):
+        return self.body.get("messages") or self.body.get("contents") or []
+
+
+def _text(content):
+    if isinstance(content, list):
+        return "\n".join(map(_text, content))
+    if isinstance(content, dict):
+        return _text(content.get("content") or content.get("parts") or content.get("text"))
+    return content or ""
+
+
+def in_turn(*replies):
+    """A script that gives these replies in order, and then repeats the last."""
+    waiting = list(replies)
+    return lambda request: waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+
+class ModelServer:
+    def __init__(self, reply):
+        self.reply = reply
+        self.requests = []
+        self._script_errors = []
+
+    def __enter__(self):
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.respond = self._respond
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+        if self._script_errors:
+            raise self._script_errors[0]
+
+    def _respond(self, request):
+        self.requests.append(request)
+        try:
+            reply = self.reply(request)
+        except Exception as error:
+            self._script_errors.append(error)
+            return Http(401, f"the script raised {error!r}")  # a status that is not retried
+        if isinstance(reply, Http):
+            return reply
+        cut = isinstance(reply, Truncated)
+        text = reply.text if cut else reply
+        text = text if isinstance(text, str) else json.dumps(text, default=str)
+        wire = {"openai": _openai, "anthropic": _anthropic, "google": _google}[request.provider]
+        return Http(200, wire(request, text, cut, len(request.text) // 4, len(text) // 4))
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        response = self.server.respond(Request(self.path, headers, body))
+        plain = isinstance(response.body, str)
+        payload = (response.body if plain else json.dumps(response.body)).encode()
+        with suppress(ConnectionError):  # the client gave up waiting
+            self.send_response(response.status)
+            self.send_header("Content-Type", "text/plain" if plain else "application/json")
+            self.send_header("Content-Length", str(len(payload)))
+            for name, value in response.headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(payload)
+
+    def log_message(self, *_):
+        pass
+
+
+def _openai(request, text, cut, read, written):
+    message = {"role": "assistant", "content": text}
+    return {
+        "id": "scripted",
+        "object": "chat.completion",
+        "created": 1_790_000_000,
+        "model": request.body["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": "length" if cut else "stop"}],
+        "usage": {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+        },
+    }
+
+
+def _anthropic(request, text, cut, read, written):
+    return {
+        "id": "scripted",
+        "type": "message",
+        "role": "assistant",
+        "model": request.body["model"],
+        "content": [{"type": "text", "text": text}],
+        "stop_reason": "max_tokens" if cut else "end_turn",
+        "usage": {"input_tokens": read, "output_tokens": written},
+    }
+
+
+def _google(request, text, cut, read, written):
+    content = {"role": "model", "parts": [{"text": text}]}
+    return {
+        "modelVersion": request.path.rpartition("/")[2].partition(":")[0],
+        "candidates": [{"content": content, "finishReason": "MAX_TOKENS" if cut else "STOP"}],
+        "usageMetadata": {"promptTokenCount": read, "candidatesTokenCount": written},
+    }
