@@ -14,7 +14,7 @@ from rca_agents.errors import InputError
 if TYPE_CHECKING:
     from rca_agents.schema.settings import Settings
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 RunFolder = Annotated[
@@ -37,9 +37,9 @@ def option_group(name: str, build: Callable[..., object]) -> Callable[[Command],
         parameters = [p for p in own.values() if p.name != name] + list(flags.values())
 
         @functools.wraps(command)
-        def with_group(**arguments: Any) -> None:
+        def with_group(**arguments: Any) -> Any:
             group = build(**{flag: arguments.pop(flag) for flag in flags})
-            command(**arguments, **{name: group})
+            return command(**arguments, **{name: group})
 
         keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
         with_group.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
@@ -132,7 +132,9 @@ def _settings(
         steps=max_steps, tokens=max_tokens, cost=max_cost, seconds=max_seconds
     )
     stored |= _given(
-        protocol=protocol,
+        protocol=str(Path(protocol).resolve())
+        if protocol and Path(protocol).is_file()
+        else protocol,
         memory_limit=None if memory_limit is None else parse_size(memory_limit),
         cell_timeout=cell_timeout,
         unsafe_no_sandbox=unsafe_no_sandbox or None,

@@ -57,9 +57,17 @@ def describe_hypotheses(hypotheses: Iterable[Hypothesis]) -> str:
     )
 
 
-def controller_history(record: Record, view: View) -> list[Entry]:
-    entries = (_for_controller(event, record, view) for event in record.events[1:])
-    return [entry for entry in entries if entry]
+def controller_history(record: Record, view: View, with_hypotheses: bool) -> list[Entry]:
+    entries = []
+    known: tuple[Hypothesis, ...] = ()
+    for event in record.events[1:]:
+        if entry := _for_controller(event, record, view):
+            entries.append(entry)
+        if with_hypotheses and isinstance(event, Instructed | Concluded):
+            if news := [h for h in event.hypotheses if h not in known]:
+                entries.append(Entry(f"Hypotheses:\n{describe_hypotheses(news)}"))
+            known = event.hypotheses
+    return entries
 
 
 def _for_controller(event: Event, record: Record, view: View) -> Entry | None:

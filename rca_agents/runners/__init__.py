@@ -1,1 +1,1 @@
-"""Private. Runs one incident, a batch or an ablation, on this machine or on Ray."""
+"""Private. Runs one incident, a batch or an ablation."""

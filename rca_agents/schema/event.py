@@ -129,6 +129,8 @@ class Stopped(_Event):
     type: Literal["stopped"] = "stopped"
     reason: StopReason
     detail: str
+    cause: str | None = None
+    """How a model failed: an outage is worth another try, and `invalid_output` is not."""
 
 
 class Finished(_Event):

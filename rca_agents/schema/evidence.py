@@ -1,6 +1,6 @@
 """What code measures, and what agents claim about it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -38,6 +38,10 @@ class Claim(Frozen):
     value: float
     baseline: float | None = None
     time: Time | None = None
+
+    @classmethod
+    def of(cls, reading: Reading) -> Self:
+        return cls(**reading.model_dump(include=set(cls.model_fields)), time=reading.onset)
 
 
 class Evidence(Frozen):

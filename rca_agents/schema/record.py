@@ -47,8 +47,23 @@ class Record:
         return Record(self.events[starts[-1] :])
 
     @property
+    def window(self) -> "Record":
+        """The events since the window last moved. What they found still holds."""
+        now, first = self.started.incident, 0
+        for index, event in reversed(list(enumerate(self.events))):
+            if isinstance(event, Started):
+                if (event.incident.start, event.incident.end) != (now.start, now.end):
+                    break
+                first = index
+        return Record(self.events[first:])
+
+    @property
+    def next_cell(self) -> int:
+        return len(self.all(Executed)) + 1
+
+    @property
     def step(self) -> int:
-        return self.events[-1].step
+        return self.events[-1].step if self.events else 0
 
     @property
     def answer(self) -> Answer | None:

@@ -74,3 +74,8 @@ class Settings(Definition):
     cell_timeout: PositiveFloat = 120
     unsafe_no_sandbox: bool = False
     runbooks: Path | None = None
+
+    @property
+    def uses_model(self) -> bool:
+        """Whether a model writes the cells."""
+        return bool(self.controller or self.executor)

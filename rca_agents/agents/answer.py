@@ -1,0 +1,136 @@
+"""Assembles the answer, and what a report needs to draw it, from the record."""
+
+from rca_agents.agents.facts import Facts
+from rca_agents.agents.guards.coverage import Ledger
+from rca_agents.schema.answer import Answer, Cause, Ranked, RuledOut
+from rca_agents.schema.event import Concluded, Finished, Reviewed, Stopped
+from rca_agents.schema.evidence import Evidence, Series, Survey
+from rca_agents.schema.message import Conclusion, ProposedCause
+from rca_agents.schema.record import Record
+from rca_agents.schema.vocabulary import SIGNALS
+
+NEAREST_SUSPECTS = 3
+"""With no cause, the report draws this many of the readings that came closest."""
+UNEXAMINED_NAMED = 5
+
+
+def finish(record: Record, facts: Facts) -> Finished:
+    turn, incident, settings = record.turn, record.started.incident, record.started.settings
+    stopped, reviewed = turn.last(Stopped), turn.last(Reviewed)
+    # An experiment that withholds the survey from the model does not get it in the answer either.
+    consulted = record.survey is not None or settings.fallback
+    survey = facts.survey(record) if consulted else Survey(verdict="inconclusive")
+
+    notes = [stopped.detail] if stopped else []
+    if reviewed and reviewed.accepted:
+        concluded = turn.all(Concluded)[-1]
+        conclusion, by = concluded.conclusion, concluded.by
+        pairs = zip(conclusion.causes, reviewed.evidence, strict=True)
+        causes = tuple(_cause(cause, evidence, survey, facts) for cause, evidence in pairs)
+        notes += [concluded.reasoning] if by == "fallback" else []
+        notes += [f"Unresolved: {challenge.text}" for challenge in reviewed.challenges]
+    else:
+        conclusion = Conclusion(verdict="inconclusive", summary="The run ended with no answer.")
+        causes, by = (), "model" if settings.controller else "statistical"
+
+    verdict, missing = conclusion.verdict, conclusion.missing
+    unproven = not any(cause.established for cause in causes)
+    if verdict == "fault" and unproven and incident.asks == "cause" and settings.guards.verifier:
+        verdict, missing = "inconclusive", (*missing, "a verified claim about the cause")
+    if verdict == "no_fault" and survey.verdict == "fault":
+        notes.append(f"The survey disagrees: it suspects {survey.suspects[0].component}.")
+    if (symptom := incident.symptom) and facts.toolkit.resolve(symptom.component) is None:
+        notes.append(f"The symptom names {symptom.component}, which is not in the telemetry.")
+    if settings.budget.cost and record.usage.unpriced_calls:
+        notes.append("The model's price is unknown, so the cost budget could not be applied.")
+
+    answer = Answer(
+        verdict=verdict,
+        summary=conclusion.summary,
+        causes=causes,
+        ranking=_ranking(causes, survey if settings.fallback else None),
+        components=conclusion.components,
+        choice=conclusion.choice,
+        ruled_out=tuple(
+            RuledOut(component=hypothesis.component, why=hypothesis.evidence)
+            for hypothesis in record.hypotheses
+            if hypothesis.status == "rejected"
+            and not any(facts.same(hypothesis.component, cause.component) for cause in causes)
+        ),
+        not_examined=_not_examined(record, survey, facts),
+        missing=missing,
+        notes=tuple(dict.fromkeys((*notes, *survey.notes, *_telemetry_notes(record)))),
+        stop_reason=stopped.reason if stopped else "answered",
+        answered_by=by,
+    )
+    return Finished(
+        answer=answer,
+        hypotheses=record.hypotheses,
+        survey=survey if consulted else None,
+        series=_series(causes, survey, facts),
+    )
+
+
+def _cause(
+    proposed: ProposedCause, evidence: tuple[Evidence, ...], survey: Survey, facts: Facts
+) -> Cause:
+    suspect = next(
+        (s for s in survey.suspects if facts.same(s.component, proposed.component)), None
+    )
+    chain = suspect.chain if suspect and proposed.kind == "change" else ()
+    known = facts.toolkit.resolve(proposed.component) or proposed.component
+    return Cause(
+        **proposed.model_dump(exclude={"claims"}),
+        service=facts.toolkit.service_of(known),
+        evidence=evidence,
+        change=chain[0] if chain else None,
+        chain=chain[1:],
+        victims=tuple(
+            s.component for s in survey.suspects if suspect and s.victim_of == suspect.component
+        ),
+    )
+
+
+def _ranking(causes: tuple[Cause, ...], survey: Survey | None) -> tuple[Ranked, ...]:
+    """The causes, then the other suspects. A cause scores no less than those after it."""
+    suspects = {s.component: s for s in survey.suspects} if survey else {}
+    named = {cause.component: cause.service for cause in causes}
+    ranking = [
+        Ranked(component=s.component, service=s.service, score=round(s.score, 3))
+        for s in suspects.values()
+        if s.component not in named
+    ]
+    for component, service in reversed(named.items()):
+        own = suspects[component].score if component in suspects else 0.0
+        score = round(max(own, ranking[0].score if ranking else 0.0), 3) if survey else 1.0
+        ranking.insert(0, Ranked(component=component, service=service, score=score))
+    return tuple(ranking)
+
+
+def _not_examined(record: Record, survey: Survey, facts: Facts) -> tuple[str, ...]:
+    ledger = Ledger(record)
+    present = survey.signals or record.started.telemetry.signals
+    gaps = [f"{signal}: no data in the window" for signal in SIGNALS if signal not in present]
+    skipped = [s.component for s in survey.suspects if not ledger.of(s.component, facts).signals]
+    if skipped:
+        more = len(skipped) - UNEXAMINED_NAMED
+        names = ", ".join(skipped[:UNEXAMINED_NAMED]) + (f" and {more} more" if more > 0 else "")
+        gaps.insert(0, f"surveyed only: {names}")
+    return tuple(gaps)
+
+
+def _telemetry_notes(record: Record) -> list[str]:
+    info = record.started.telemetry
+    notes = list(info.notes)
+    if info.skipped_rows:
+        files = ", ".join(list(info.skipped_rows)[:UNEXAMINED_NAMED])
+        notes.append(f"{sum(info.skipped_rows.values())} malformed row(s) skipped, in {files}.")
+    return notes
+
+
+def _series(causes: tuple[Cause, ...], survey: Survey, facts: Facts) -> tuple[Series, ...]:
+    readings = [e.measured for cause in causes for e in cause.evidence if e.measured]
+    if not readings:
+        readings = [r for s in survey.suspects[:NEAREST_SUSPECTS] for r in s.readings[:1]]
+    addresses = dict.fromkeys((r.component, r.signal, r.name) for r in readings)
+    return tuple(facts.toolkit.series(*address) for address in addresses)

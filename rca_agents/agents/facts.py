@@ -1,0 +1,33 @@
+"""What the host knows for itself, out of reach of any cell."""
+
+from functools import cached_property
+
+from rca_agents.schema.event import Executed
+from rca_agents.schema.evidence import Survey, Suspect
+from rca_agents.schema.record import Record
+from rca_agents.toolkit.kit import Toolkit
+
+
+class Facts:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self.toolkit = toolkit
+
+    def survey(self, record: Record) -> Survey:
+        """The kernel's survey only if it was the run's first cell, when nothing could alter it."""
+        first = record.turn.all(Executed)[:1]
+        untouched = first and first[0].opening and first[0].cell == 1
+        return (record.survey if untouched else None) or self._own_survey
+
+    @cached_property
+    def _own_survey(self) -> Survey:
+        return self.toolkit.survey()
+
+    def same(self, one: str, other: str) -> bool:
+        """Whether two names are one component, or a pod and its service."""
+        one, other = (self.toolkit.resolve(name) or name for name in (one, other))
+        service_of = self.toolkit.service_of
+        return one == other or service_of(one) == other or service_of(other) == one
+
+    def suspect(self, record: Record, component: str) -> Suspect | None:
+        suspects = self.survey(record).suspects
+        return next((s for s in suspects if self.same(s.component, component)), None)

@@ -1,0 +1,24 @@
+"""The best supported answer so far, for a run that was stopped."""
+
+from rca_agents.agents import statistical
+from rca_agents.agents.facts import Facts
+from rca_agents.schema.event import Concluded, Reviewed
+from rca_agents.schema.record import Record
+
+
+def fall_back(record: Record, facts: Facts) -> Concluded:
+    """The model's last proposal if code bore it out; else the survey's answer."""
+    proposed, reviewed = record.turn.last(Concluded), record.turn.last(Reviewed)
+    survey = facts.survey(record)
+    if proposed and reviewed and proposed.conclusion.causes:
+        borne_out = all(any(e.establishes for e in evidence) for evidence in reviewed.evidence)
+        doubted = any(challenge.guard != "coverage" for challenge in reviewed.challenges)
+        named = (facts.suspect(record, cause.component) for cause in proposed.conclusion.causes)
+        if borne_out and not doubted and all(s in survey.suspects[: survey.causes] for s in named):
+            reasoning = "This is the model's last proposal, whose claims were verified."
+            return Concluded(reasoning=reasoning, conclusion=proposed.conclusion, by="fallback")
+    return Concluded(
+        reasoning="This answer was chosen by the statistical survey.",
+        conclusion=statistical.conclude(survey, record.started.incident),
+        by="fallback",
+    )

@@ -1,0 +1,1 @@
+"""Each guard closes one known failure of agents, and has its own switch in `Guards`."""

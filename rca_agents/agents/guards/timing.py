@@ -1,0 +1,35 @@
+"""Challenges a time outside the window, or off by a zone."""
+
+from datetime import timedelta
+
+from rca_agents.agents.guards.verifier import ONSET_TOLERANCE
+from rca_agents.schema.evidence import Evidence
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.message import ProposedCause
+
+_ZONE_STEP = timedelta(minutes=15)
+_ZONE_OFFSETS = [n * _ZONE_STEP for n in range(-14 * 4, 14 * 4 + 1) if abs(n) >= 4]
+"""Zones lie whole quarters of an hour apart, from one hour to fourteen."""
+
+
+def challenges(
+    cause: ProposedCause, evidence: tuple[Evidence, ...], incident: Incident
+) -> list[str]:
+    if (time := cause.time) is None:
+        return []
+    onsets = sorted(e.measured.onset for e in evidence if e.measured and e.measured.onset)
+    if any(abs(time - onset) <= ONSET_TOLERANCE for onset in onsets):
+        return []  # a fault may truly begin before the window
+    stated = f"The time {time:%Y-%m-%dT%H:%M:%SZ} of {cause.component}"
+    for onset in onsets:
+        for offset in _ZONE_OFFSETS:
+            if abs(time - onset - offset) <= ONSET_TOLERANCE:
+                hours = offset / timedelta(hours=1)
+                return [
+                    f"{stated} is {hours:+g} h from its onset, {onset:%Y-%m-%dT%H:%M:%SZ}. "
+                    "That looks like a time zone: give UTC."
+                ]
+    if not incident.start <= time <= incident.end:
+        window = f"{incident.start:%Y-%m-%dT%H:%M:%SZ} to {incident.end:%Y-%m-%dT%H:%M:%SZ}"
+        return [f"{stated} is outside the window, {window}."]
+    return []

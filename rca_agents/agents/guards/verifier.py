@@ -1,0 +1,116 @@
+"""Measures each claim again on the host, where no cell can reach."""
+
+import difflib
+import math
+from datetime import timedelta
+
+from rca_agents.agents.facts import Facts
+from rca_agents.schema.event import Concluded, Executed
+from rca_agents.schema.evidence import Claim, DrillDown, Evidence, Reading
+from rca_agents.schema.message import ProposedCause
+from rca_agents.schema.record import Record
+
+ROUNDING = 0.01
+"""Tables print three digits, so a faithful copy is this close."""
+SHARE_OF_VALUE = 0.1
+SHARE_OF_CHANGE = 0.25
+"""A figure may be off by the lesser of these two, so that 104 cannot pass for a rise to 110."""
+ONSET_TOLERANCE = timedelta(seconds=90)
+"""A time rounded to the minute, on a series sampled each minute, is still the same time."""
+
+
+def verify(claim: Claim, facts: Facts) -> Evidence:
+    measured = facts.toolkit.measure(claim.component, claim.signal, claim.name)
+    problem = _falsehood(claim, measured) if measured else _no_such_series(claim, facts)
+    text = f"{measured.component}: {measured.text}" if measured and not problem else _text(claim)
+    return Evidence(
+        claim=text, verified=problem is None, stated=claim, measured=measured, problem=problem
+    )
+
+
+def evidence_for(cause: ProposedCause, record: Record, facts: Facts) -> tuple[Evidence, ...]:
+    by_model = record.all(Concluded)[-1].by == "model"
+    checked = record.started.settings.guards.verifier or not by_model
+    suspect = facts.suspect(record, cause.component) if checked else None
+    # A node's or a change's fault shows in other components, which the survey ties to it.
+    tied = {(r.component, r.signal, r.name) for r in suspect.readings} if suspect else set()
+    found = []
+    for claim in cause.claims:
+        evidence = verify(claim, facts) if checked else _unchecked(claim)
+        about = evidence.measured or claim
+        of_cause = (about.component, about.signal, about.name) in tied or facts.same(
+            claim.component, cause.component
+        )
+        cell = _cell_showing(about, record)
+        found.append(evidence.model_copy(update={"of_cause": of_cause, "cell": cell}))
+    return tuple(found)
+
+
+def challenges(cause: ProposedCause, evidence: tuple[Evidence, ...]) -> list[str]:
+    problems = [f"False claim ({e.claim}): {e.problem}" for e in evidence if not e.verified]
+    if not problems and not any(e.establishes for e in evidence):
+        problems.append(
+            f"No claim shows that a series of {cause.component} itself changed. Add one."
+        )
+    return problems
+
+
+def _falsehood(claim: Claim, measured: Reading) -> str | None:
+    wrong = []
+    if claim.direction != measured.direction:
+        wrong.append("direction")
+    change = abs(measured.value - (measured.baseline or 0.0))
+    if not _close(claim.value, measured.value, change):
+        wrong.append("value")
+    if claim.baseline is not None and not (
+        _close(claim.baseline, measured.baseline or 0.0, change)
+        or abs(claim.baseline - (measured.baseline or 0.0)) <= ROUNDING * change
+    ):
+        wrong.append("baseline")
+    timed = claim.time if measured.direction != "flat" else None
+    if timed and (measured.onset is None or abs(timed - measured.onset) > ONSET_TOLERANCE):
+        wrong.append("time")
+    if not wrong:
+        return None
+    return f"wrong {' and '.join(wrong)}. Measured: {_text(Claim.of(measured))}."
+
+
+def _close(stated: float, true: float, change: float) -> bool:
+    slack = min(SHARE_OF_VALUE * abs(true), SHARE_OF_CHANGE * change)
+    return math.isclose(stated, true, rel_tol=ROUNDING, abs_tol=slack)
+
+
+def _no_such_series(claim: Claim, facts: Facts) -> str:
+    if facts.toolkit.resolve(claim.component) is None:
+        return f"the telemetry has no component named {claim.component}."
+    known = {r.name: r.signal for r in facts.toolkit.readings(claim.component)}
+    near = difflib.get_close_matches(claim.name, known, n=3, cutoff=0.3)
+    hint = "; ".join(f"signal {known[name]}, name {name}" for name in near)
+    problem = f"{claim.component} has no such series in {claim.signal}."
+    return f"{problem} The nearest: {hint}." if near else problem
+
+
+def _unchecked(claim: Claim) -> Evidence:
+    return Evidence(claim=_text(claim), verified=False, stated=claim, problem="not checked")
+
+
+def _text(claim: Claim) -> str:
+    was = "" if claim.baseline is None else f" from {claim.baseline:.4g}"
+    moved = f"flat at {claim.value:.4g}"
+    if claim.direction != "flat":
+        moved = f"{claim.direction}{was} to {claim.value:.4g}"
+    when = f" at {claim.time:%Y-%m-%dT%H:%M:%SZ}" if claim.time else ""
+    return f"{claim.component}, {claim.signal}, {claim.name}: {moved}{when}"
+
+
+def _cell_showing(about: Reading | Claim, record: Record) -> int | None:
+    """The first drill-down that holds the reading; else the first cell that prints its name."""
+    cells = record.turn.all(Executed)
+    address = (about.component, about.signal, about.name)
+    for cell in cells:
+        for found in cell.result.findings:
+            readings = found.readings if isinstance(found, DrillDown) else ()
+            if any((r.component, r.signal, r.name) == address for r in readings):
+                return cell.cell
+    printing = (c for c in cells if about.component in c.code + c.result.output)
+    return next((c.cell for c in printing if about.name in c.code + c.result.output), None)

@@ -1,0 +1,133 @@
+"""Both roles with no model: hypotheses from the survey, each tested against a second signal."""
+
+from rca_agents.schema.event import Coded, Concluded, Executed, Instructed, Stopped
+from rca_agents.schema.evidence import Claim, DrillDown, Reading, Survey, Suspect
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.message import Conclusion, Hypothesis, Instruction, ProposedCause
+from rca_agents.schema.record import Record
+from rca_agents.schema.vocabulary import Kind
+
+RIVALS = 2
+"""Suspects tested beyond the causes, so that the answer can say what it ruled out."""
+MAX_CLAIMS = 4
+"""For one cause. A reader at night takes in no more."""
+
+_PREDICTIONS: dict[Kind, str] = {
+    "cpu": "its CPU use rises, and its own work slows",
+    "memory": "its memory use rises",
+    "disk": "its disk activity or use rises",
+    "network_delay": "calls to it take longer, while its own work does not",
+    "network_loss": "packets to it are lost, and some calls to it stall or fail",
+    "crash": "it stops reporting or restarts, and calls to it fail",
+    "code": "its errors, logs or calls differ, while its resources do not",
+    "change": "the trouble begins after its change, and reaches what depends on it",
+    "load": "its traffic rises before it slows",
+    "other": "it is abnormal in a way that nothing it depends on explains",
+}
+
+
+class StatisticalController:
+    def decide(self, record: Record) -> Instructed | Concluded | Stopped:
+        if (survey := record.survey) is None:
+            return _no_survey(record.turn.all(Executed)[0])
+        incident = record.started.incident
+        causes = _causes(survey, incident)
+        tested = survey.suspects[: len(causes) + RIVALS]
+        cells = [cell for cell in record.turn.all(Executed) if not cell.opening]
+        hypotheses = tuple(
+            _hypothesis(number, suspect, causes, cells[number] if number < len(cells) else None)
+            for number, suspect in enumerate(tested)
+        )
+        steps_left = record.started.settings.budget.steps - len(cells)
+        if len(cells) < len(tested) and steps_left > 1:
+            under_test = hypotheses[len(cells)]
+            text = f"Examine {under_test.component} in every signal, and its neighbours."
+            instruction = Instruction(text=text, hypothesis=under_test.id)
+            return Instructed(hypotheses=hypotheses, instructions=(instruction,))
+        return Concluded(
+            hypotheses=hypotheses, conclusion=conclude(survey, incident), by="statistical"
+        )
+
+
+class StatisticalExecutor:
+    def write(self, record: Record, task: int) -> Coded:
+        tested = record.all(Instructed)[-1].instructions[task].hypothesis
+        component = next(h.component for h in record.hypotheses if h.id == tested)
+        return Coded(task=task, code=f"tk.examine({component!r})")
+
+
+def conclude(survey: Survey, incident: Incident) -> Conclusion:
+    causes = _causes(survey, incident)
+    verdict = "inconclusive" if causes and survey.verdict == "no_fault" else survey.verdict
+    summary = " ".join(f"{cause.component}: {cause.reason.rstrip('.')}." for cause in causes)
+    if verdict == "no_fault":
+        summary = "Nothing in the window departs from its baseline enough to be a fault."
+    elif verdict == "inconclusive":
+        summary = "The data cannot tell." + (f" The best guess is {summary}" if causes else "")
+    return Conclusion(
+        verdict=verdict,
+        summary=summary,
+        causes=tuple(_proposal(cause) for cause in causes),
+        missing=survey.missing if verdict == "inconclusive" else (),
+    )
+
+
+def _causes(survey: Survey, incident: Incident) -> tuple[Suspect, ...]:
+    found = survey.causes if survey.verdict == "fault" else 0
+    return survey.suspects[: incident.failures or max(found, incident.must_answer)]
+
+
+def _proposal(suspect: Suspect) -> ProposedCause:
+    # The strongest reading of each signal comes first, so that a second signal is always cited.
+    leads = list({r.signal: r for r in reversed(suspect.readings)}.values())
+    cited = [*leads, *(r for r in suspect.readings if r not in leads)][:MAX_CLAIMS]
+    return ProposedCause(
+        component=suspect.component,
+        kind=suspect.kind,
+        reason=suspect.reason,
+        offered_reason=suspect.offered_reason,
+        time=suspect.onset,
+        claims=tuple(Claim.of(reading) for reading in suspect.readings if reading in cited),
+    )
+
+
+def _hypothesis(
+    number: int, suspect: Suspect, causes: tuple[Suspect, ...], test: Executed | None
+) -> Hypothesis:
+    hypothesis = Hypothesis(
+        id=f"H{number + 1}",
+        component=suspect.component,
+        kind=suspect.kind,
+        predicts=_PREDICTIONS[suspect.kind],
+    )
+    if test is None:
+        return hypothesis
+    if test.result.status != "ok":
+        return hypothesis.model_copy(update={"evidence": f"Cell {test.cell} failed."})
+    drilled = (found for found in test.result.findings if isinstance(found, DrillDown))
+    readings = [*suspect.readings, *(r for found in drilled for r in found.readings)]
+    if suspect in causes:
+        status, why = "supported", _support(suspect, readings)
+    elif suspect.victim_of:
+        status, why = "rejected", f"A victim of {suspect.victim_of}: {suspect.reason}"
+    elif causes:
+        status, why = "rejected", f"Weaker than {causes[-1].component}: {suspect.reason}"
+    else:
+        status, why = "rejected", f"Too weak to be a fault: {suspect.reason}"
+    return hypothesis.model_copy(update={"status": status, "evidence": why})
+
+
+def _support(suspect: Suspect, readings: list[Reading]) -> str:
+    own = {suspect.component, *(reading.component for reading in suspect.readings)}
+    moved = (r.signal for r in readings if r.direction != "flat" and r.component in own)
+    first, *others = list(dict.fromkeys(moved)) or ["the survey"]
+    if others:
+        return f"Seen in {first}, and confirmed in {' and '.join(others)}."
+    return f"Seen in {first} alone; no second signal confirms it."
+
+
+def _no_survey(cell: Executed) -> Stopped:
+    result = cell.result
+    why = result.notice or (result.traceback or result.status).strip().splitlines()[-1]
+    reason = "out_of_memory" if result.status == "out_of_memory" else "kernel_failed"
+    return Stopped(reason=reason, detail=f"The survey failed in the kernel: {why}")

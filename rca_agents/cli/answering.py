@@ -1,0 +1,31 @@
+"""Runs one investigation in front of the user."""
+
+from pathlib import Path
+
+import typer
+from rich.console import Console
+
+from rca_agents.report.progress import progress
+from rca_agents.report.terminal import show_answer
+from rca_agents.runners.incident import Telemetry, run_incident
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.settings import Settings
+from rca_agents.store.run import is_run, read_run
+
+INTERRUPTED = 130
+
+
+def answer(
+    incident: Incident, telemetry: Telemetry, settings: Settings, out: Path, as_json: bool
+) -> None:
+    try:
+        with progress(Console(stderr=True)) as observe:
+            found = run_incident(incident, telemetry, settings, out, observe)
+    except KeyboardInterrupt:
+        if is_run(out):
+            typer.echo(f"Interrupted. To go on: rca resume {out}", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+    if as_json:
+        print(found.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        show_answer(read_run(out), Console())

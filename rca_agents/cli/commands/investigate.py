@@ -1,0 +1,19 @@
+from typing import TYPE_CHECKING
+
+from rca_agents.cli.incident_options import Request, with_request
+from rca_agents.cli.options import Json, RunFolder, with_settings
+
+if TYPE_CHECKING:
+    from rca_agents.schema.settings import Settings
+
+
+@with_settings
+@with_request
+def command(
+    request: Request, settings: "Settings", out: RunFolder = None, as_json: Json = False
+) -> None:
+    """Find the cause of one incident, from files or live servers."""
+    from rca_agents.cli.answering import answer
+    from rca_agents.runners.incident import new_run_folder
+
+    answer(request.incident, request.telemetry, settings, out or new_run_folder(), as_json)

@@ -1,0 +1,74 @@
+"""The flags that say which incident is meant, and where its telemetry is."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from rca_agents.cli.live_options import with_sources
+from rca_agents.cli.options import option_group
+from rca_agents.errors import InputError
+
+if TYPE_CHECKING:
+    from rca_agents.runners.incident import Telemetry
+    from rca_agents.schema.incident import Incident
+    from rca_agents.telemetry.live.config import Sources
+
+
+@dataclass(frozen=True)
+class Request:
+    incident: "Incident"
+    telemetry: "Telemetry"
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Incident")
+
+
+@with_sources
+def _request(
+    sources: "Sources | None",
+    path: Annotated[
+        Path | None, typer.Argument(help="A file or folder of telemetry.", show_default=False)
+    ] = None,
+    start: Annotated[str | None, _flag("TIME", "Such as 2026-03-05T06:40Z or '1h ago'.")] = None,
+    end: Annotated[str | None, _flag("TIME", "The window's end (now).")] = None,
+    last: Annotated[str | None, _flag("DURATION", "The window's length, such as 30m.")] = None,
+    question: Annotated[str, _flag("TEXT", "What you want to know.")] = "",
+    symptom: Annotated[str | None, _flag("COMPONENT[:METRIC]", "Where it was noticed.")] = None,
+    timezone: Annotated[
+        str | None, _flag("ZONE", "Of times without a zone (files: UTC; live: this machine's).")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, _flag("dmy|mdy", "Settles dates like 03/05/2026.")
+    ] = None,
+    mapping: Annotated[Path | None, _flag("FILE", "Names the files' columns, in TOML.")] = None,
+) -> Request:
+    if (path is None) == (sources is None):
+        raise InputError("Give either a PATH of telemetry, or live sources such as --prometheus.")
+
+    from rca_agents.runners.request import incident_from
+    from rca_agents.schema.source import FileSource
+
+    incident = incident_from(
+        start,
+        end,
+        last=last,
+        question=question,
+        timezone=timezone or ("local" if sources else None),
+        symptom=symptom,
+        date_order=date_order,
+    )
+    if sources:
+        from rca_agents.telemetry.live.fetch import fetch
+
+        return Request(incident, partial(fetch, sources))
+    assert path is not None
+    mapping = mapping.resolve() if mapping else None
+    source = FileSource(root=path, timezone=timezone, date_order=date_order, mapping=mapping)
+    return Request(incident, source)
+
+
+with_request = option_group("request", _request)

@@ -1,0 +1,262 @@
+"""One incident, from its telemetry to its run folder."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+
+from rca_agents.errors import InputError, RcaError
+from rca_agents.protocols.catalogue import load_protocol
+from rca_agents.runners.team import Models, WarmKernel, assemble
+from rca_agents.sandbox.isolation import available
+from rca_agents.schema.answer import Answer
+from rca_agents.schema.event import (
+    Coded,
+    Concluded,
+    Event,
+    Executed,
+    Finished,
+    Instructed,
+    Reviewed,
+    Started,
+)
+from rca_agents.schema.evidence import Claim, Evidence
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.message import Conclusion, Instruction
+from rca_agents.schema.record import Record
+from rca_agents.schema.settings import Settings
+from rca_agents.schema.source import FileSource
+from rca_agents.store.files import held
+from rca_agents.store.run import EVENTS_FILE, append_event, is_run, read_run, write_summary
+from rca_agents.telemetry.files import load
+from rca_agents.telemetry.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from rca_agents.agents.graph import Team
+
+Telemetry = FileSource | Callable[[Incident, Path], Snapshot]
+"""Files, or a function that fetches live data into a folder."""
+Observer = Callable[[Record], None]
+
+
+def run_incident(
+    incident: Incident,
+    telemetry: Telemetry,
+    settings: Settings,
+    out: Path,
+    observe: Observer | None = None,
+    warm: WarmKernel | None = None,
+) -> Answer:
+    """Resumes an unfinished run in `out`, and returns a finished one's stored answer."""
+    with Investigation(incident, telemetry, settings, out, observe, warm) as investigation:
+        return investigation.run()
+
+
+def new_run_folder() -> Path:
+    """Not the working directory, which may be the user's telemetry."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state / "rca-agents" / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+class Investigation:
+    """Holds a run folder and its kernel, for the graph, a chat or an outside controller."""
+
+    def __init__(
+        self,
+        incident: Incident,
+        telemetry: Telemetry,
+        settings: Settings,
+        out: Path,
+        observe: Observer | None = None,
+        warm: WarmKernel | None = None,
+    ) -> None:
+        self._incident, self._telemetry, self._settings = incident, telemetry, settings
+        self._out, self._observe, self._warm = out, observe, warm
+        self._folder, self._kernels = ExitStack(), ExitStack()
+        self._team: Team | None = None
+        self.record = Record(())
+
+    def __enter__(self) -> Self:
+        self._models = Models.of(self._settings)
+        self._isolation = available()
+        if self._settings.uses_model:
+            self.require_isolation()
+        with ExitStack() as stack:
+            # Files are read first, so that wrong input leaves no folder behind.
+            files = isinstance(self._telemetry, FileSource)
+            started = self._start(self._incident) if files else None
+            stack.enter_context(held(self._out))
+            self._open(started)
+            self._folder = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._folder:
+            self._kernels.close()
+
+    @property
+    def team(self) -> "Team":
+        if self._team is None:
+            team = assemble(self.record.started, self._snapshot, self._models, self._warm)
+            self._team = self._kernels.enter_context(team)
+            self._restore_variables()
+        return self._team
+
+    def require_isolation(self) -> None:
+        if self._isolation == "none" and not self._settings.unsafe_no_sandbox:
+            raise RcaError(
+                "There is no isolation here, so a model's code is refused. `rca doctor` says how "
+                "to get one; --unsafe-no-sandbox runs the code with your rights."
+            )
+
+    def run(self) -> Answer:
+        """Let the agents answer the latest question."""
+        if self.record.answer is None:
+            team = self.team
+            from rca_agents.agents.graph import investigate
+
+            investigate(team, self.record, self._append)
+        assert self.record.answer is not None
+        return self.record.answer.model_copy(update={"run": str(self._out)})
+
+    def ask(self, incident: Incident) -> Answer:
+        """A follow-up. It keeps the hypotheses, and the kernel unless the window has moved."""
+        before = self.record.started
+        if (incident.start, incident.end) == (before.incident.start, before.incident.end):
+            now = {"incident": incident, "at": datetime.now(UTC), "seconds": 0.0}
+            self._append(before.model_copy(update=now))
+        else:
+            started = self._start(incident)
+            self._kernels.close()
+            self._team = None
+            self._append(started)
+        return self.run()
+
+    def cell(self, code: str, purpose: str) -> Executed:
+        """Run a cell that a person or an outside controller wrote."""
+        team = self.team
+        self._append(Instructed(instructions=(Instruction(text=purpose),)))
+        self._append(Coded(code=code))
+        return self._append(team.execute(self.record)).all(Executed)[-1]
+
+    def verify(self, claim: Claim) -> Evidence:
+        from rca_agents.agents.guards.verifier import verify
+
+        return verify(claim, self.team.facts)
+
+    def conclude(self, conclusion: Conclusion) -> Reviewed:
+        """Put an outside controller's answer before the guards, and finish if they accept it."""
+        team = self.team
+        self._append(Concluded(conclusion=conclusion, by="model"))
+        reviewed = self._append(team.review(self.record)).all(Reviewed)[-1]
+        if reviewed.accepted:
+            self._append(team.finish(self.record))
+        return reviewed
+
+    def _start(self, incident: Incident) -> Started:
+        began, protocol = time.monotonic(), load_protocol(self._settings.protocol)
+        source = None
+        if isinstance(self._telemetry, FileSource):
+            snapshot = load(self._telemetry, (incident.start, incident.end))
+            source = self._telemetry.model_copy(update={"root": self._telemetry.root.resolve()})
+            where, name = snapshot.path, str(self._telemetry.root)
+        else:
+            earlier = len(self.record.all(Started))
+            where, name = Path(f"snapshot-{earlier + 1}" if earlier else "snapshot"), "the sources"
+            snapshot = self._telemetry(incident, self._out.resolve() / where)
+        _require_data(snapshot, incident, name)
+        self._snapshot = snapshot
+        return Started(
+            incident=incident,
+            settings=self._settings,
+            protocol=protocol,
+            isolation=self._isolation,
+            source=source,
+            snapshot=where,
+            telemetry=snapshot.info,
+            seconds=time.monotonic() - began,
+        )
+
+    def _open(self, started: Started | None) -> None:
+        """Take up the folder's run if it is this one, and never overwrite another's work."""
+        if is_run(self._out):
+            stored = read_run(self._out)
+            difference = _difference(stored.started, self._incident, self._settings, started)
+            if difference is None:
+                self.record = stored
+                if started is None:
+                    self._snapshot = Snapshot(self._out.resolve() / stored.started.snapshot)
+                write_summary(self._out, stored)
+                return
+            if stored.step or stored.last(Finished) or stored.started.source is None:
+                raise InputError(
+                    f"{self._out}: holds a run with {difference}. Choose another --out."
+                )
+            (self._out / EVENTS_FILE).unlink()  # it never took a step, as after a wrong --base-url
+        self._append(started or self._start(self._incident))
+
+    def _append(self, event: Event) -> Record:
+        own_turn = isinstance(event, Instructed) or (
+            isinstance(event, Concluded) and event.by != "fallback"
+        )
+        event = event.model_copy(update={"step": self.record.step + own_turn})
+        if isinstance(event, Finished):
+            answer = event.answer.model_copy(update={"run": str(self._out)})
+            event = event.model_copy(update={"answer": answer})
+        append_event(self._out, event)
+        self.record = self.record.plus([event])
+        if isinstance(event, Started | Finished):
+            write_summary(self._out, self.record)
+        if self._observe:
+            self._observe(self.record)
+        return self.record
+
+    def _restore_variables(self) -> None:
+        """A resumed model expects the kernel as it left it. Running cells again costs no call."""
+        if not self._settings.uses_model:
+            return
+        cells: list[Executed] = []
+        for cell in self.record.window.all(Executed):
+            if cell.kernel == 0 and not (cell.repeat_of or cell.opening):
+                cells = [] if cell.result.restarted else [*cells, cell]
+        for cell in cells:
+            if cell.result.status != "timeout":
+                self.team.kernels.run(0, cell.code)
+
+
+def _difference(
+    stored: Started, incident: Incident, settings: Settings, fresh: Started | None
+) -> str | None:
+    if stored.incident != incident:
+        return "another window or question"
+    if stored.settings != settings or (fresh and fresh.protocol != stored.protocol):
+        return "other settings"
+    if (stored.source is None) != (fresh is None):
+        return "other telemetry"
+    if fresh and fresh.telemetry.fingerprint != stored.telemetry.fingerprint:
+        return "other telemetry (or its files have changed)"
+    return None
+
+
+def _require_data(snapshot: Snapshot, incident: Incident, name: str) -> None:
+    for signal in snapshot.info.signals:
+        during = pl.col("start" if signal == "spans" else "time").is_between(
+            incident.start, incident.end
+        )
+        if snapshot.table(signal).filter(during).head(1).collect().height:
+            return
+    spans = snapshot.info.signals.values()
+    covered = "There is none at all."
+    if spans:
+        first, last = min(s.first for s in spans), max(s.last for s in spans)
+        covered = f"It runs from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC."
+    raise InputError(
+        f"{name}: no telemetry in the window {incident.start:%Y-%m-%d %H:%M:%S} to "
+        f"{incident.end:%Y-%m-%d %H:%M:%S} UTC. {covered} Check --start, --end and --timezone."
+    )

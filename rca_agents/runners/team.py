@@ -1,0 +1,111 @@
+"""Puts together the kernels and the roles for one window of one snapshot."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rca_agents.errors import InputError
+from rca_agents.models.client import ModelClient
+from rca_agents.sandbox.kernel import Kernel
+from rca_agents.sandbox.watcher import MemoryBudget
+from rca_agents.schema.event import Started
+from rca_agents.schema.settings import Settings
+from rca_agents.telemetry.files import raw_files
+from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.toolkit.preamble import MANUAL, preamble
+
+if TYPE_CHECKING:
+    from rca_agents.agents.graph import Team
+
+
+@dataclass(frozen=True)
+class Models:
+    """Making these checks names and keys, before any work is done."""
+
+    controller: ModelClient | None
+    executor: ModelClient | None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Models":
+        controller = ModelClient(settings.controller) if settings.controller else None
+        return cls(controller, ModelClient(settings.executor) if settings.executor else controller)
+
+
+class WarmKernel:
+    """Keeps one kernel between the statistical runs of a batch, so that it imports only once.
+
+    A model's cells could leave something behind for the next case, so they never get it.
+    """
+
+    def __init__(self) -> None:
+        self._held = ExitStack()
+        self._kept: tuple[object, Kernel, Snapshot] | None = None
+
+    def take(self, fresh: Kernel, code: str, started: Started, snapshot: Snapshot) -> Kernel:
+        key = (snapshot.path, started.settings, started.isolation)
+        if self._kept and self._kept[0] == key:
+            self._kept[1].reset(code)
+        else:
+            self.close()
+            self._kept = (key, self._held.enter_context(fresh), snapshot)
+        return self._kept[1]
+
+    def close(self) -> None:
+        self._kept = None
+        self._held.close()
+
+
+@contextmanager
+def assemble(
+    started: Started, snapshot: Snapshot, models: Models, warm: WarmKernel | None = None
+) -> Iterator["Team"]:
+    incident, settings = started.incident, started.settings
+    mounts = _mounts(started, snapshot)
+    code = "import pandas as pd"
+    if settings.toolkit:
+        code = preamble("telemetry/snapshot", incident, settings.audit_trail)
+    memory = MemoryBudget(settings.memory_limit)
+
+    def launch() -> Kernel:
+        return Kernel(mounts, code, memory, settings.cell_timeout, started.isolation)
+
+    with ExitStack() as stack:
+        if warm and not (settings.uses_model or settings.runbooks):
+            main = warm.take(launch(), code, started, snapshot)
+        else:
+            main = stack.enter_context(launch())
+
+        # These take as long to import as the kernel takes to start, so the two overlap.
+        from rca_agents.agents import model_roles, prompting, statistical
+        from rca_agents.agents.facts import Facts
+        from rca_agents.agents.graph import Team
+        from rca_agents.agents.kernels import Kernels
+        from rca_agents.toolkit.kit import Toolkit
+
+        kernels = Kernels(main, launch)
+        stack.callback(kernels.release)
+        facts = Facts(Toolkit(snapshot, incident, settings.audit_trail))
+        team = Team(
+            statistical.StatisticalController(), statistical.StatisticalExecutor(), kernels, facts
+        )
+        if models.controller:
+            team.controller = model_roles.ModelController(models.controller, facts)
+        if models.executor:
+            manual = MANUAL if settings.toolkit else prompting.raw_files_manual(mounts)
+            team.executor = model_roles.ModelExecutor(models.executor, manual)
+        yield team
+
+
+def _mounts(started: Started, snapshot: Snapshot) -> Mapping[str, Path]:
+    """What is withheld from the agents is not in the kernel at all."""
+    settings, incident = started.settings, started.incident
+    if not settings.toolkit:
+        if started.source is None or settings.controller is None:
+            raise InputError("toolkit = false needs telemetry files and a model. Remove it.")
+        return raw_files(started.source, (incident.start, incident.end))
+    if settings.audit_trail:
+        return {"snapshot": snapshot.path}
+    kept = (path for path in snapshot.path.iterdir() if path.name != "changes")
+    return {f"snapshot/{path.name}": path for path in kept}
