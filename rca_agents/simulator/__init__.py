@@ -1,0 +1,1 @@
+"""Private. A seeded model of a microservice system, and the labelled datasets made from it."""
