@@ -1,0 +1,111 @@
+"""What a run is doing, while it runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from rca_agents.report import wording
+from rca_agents.schema.event import (
+    Coded,
+    Concluded,
+    Executed,
+    Instructed,
+    Reviewed,
+    Started,
+    Stopped,
+)
+from rca_agents.schema.record import Record
+
+_LINE = 200
+"""Characters of a model's words in one line of progress."""
+
+
+@contextmanager
+def progress(console: Console) -> Iterator[Callable[[Record], None]]:
+    """Yields `observe`. A terminal gets a live display that leaves no trace; a pipe gets lines."""
+    if not console.is_terminal or console.is_dumb_terminal:
+
+        def log(record: Record) -> None:
+            if line := _logged(record):
+                console.out(line, highlight=False)
+
+        yield log
+        return
+
+    spinner = Spinner("dots", Text("Reading the telemetry"))
+    options = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
+    with Live(spinner, console=console, refresh_per_second=8, **options) as live:  # type: ignore[arg-type]
+
+        def show(record: Record) -> None:
+            spinner.update(text=Text(_activity(record), no_wrap=True, overflow="ellipsis"))
+            lines = (
+                Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis")
+                for line in (_under_test(record), _meters(record))
+                if line
+            )
+            live.update(Group(spinner, *lines))
+
+        yield show
+
+
+def _logged(record: Record) -> str | None:
+    """One line as each step begins, and one for each setback."""
+    match event := record.events[-1]:
+        case Instructed() | Concluded():
+            parts = (_activity(record), _under_test(record), _meters(record))
+            return " | ".join(filter(None, parts))
+        case Executed() if event.result.status != "ok":
+            return _activity(record)
+        case Started() | Stopped() | Reviewed(accepted=False):
+            return _activity(record)
+    return None
+
+
+def _activity(record: Record) -> str:
+    event, instructed = record.events[-1], record.turn.last(Instructed)
+    match event:
+        case Started():
+            doing = f"Investigating {wording.count(event.telemetry.components, 'component')}"
+            return doing if event.telemetry.components else "Investigating"
+        case Instructed():
+            doing = " / ".join(instruction.text for instruction in event.instructions)
+        case Coded() if instructed:
+            doing = f"Running cell {record.next_cell}: {instructed.instructions[event.task].text}"
+        case Executed() if event.result.status != "ok":
+            doing = f"Cell {event.cell} {wording.CELL_STATUSES[event.result.status]}"
+            doing += "; the kernel was restarted" if event.result.restarted else ""
+        case Concluded():
+            doing = "Checking the answer's claims"
+        case Reviewed(accepted=False):
+            doing = f"Answer sent back: {' '.join(c.text for c in event.challenges)}"
+        case Reviewed():
+            doing = "Writing the answer"
+        case Stopped():
+            doing = f"Stopped: {event.detail}"
+        case _:
+            doing = "Weighing the results"
+    return wording.one_line(f"Step {event.step}: {doing}" if event.step else doing, _LINE)
+
+
+def _under_test(record: Record) -> str:
+    instructed = record.turn.last(Instructed)
+    if instructed is None or instructed.step != record.step:
+        return ""
+    tested = {instruction.hypothesis for instruction in instructed.instructions}
+    names = [
+        f"{h.id} ({wording.KINDS[h.kind]} in {h.component})"
+        for h in record.hypotheses
+        if h.id in tested
+    ]
+    return wording.one_line(f"testing {', '.join(names)}", _LINE) if names else ""
+
+
+def _meters(record: Record) -> str:
+    meters, limit = [], record.started.settings.memory_limit
+    if used := [cell.result.peak_memory for cell in record.all(Executed) if not cell.repeat_of]:
+        meters.append(f"memory {wording.memory(used[-1])} of {wording.memory(limit)}")
+    return ", ".join([*meters, wording.spending(record.usage)])

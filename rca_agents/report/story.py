@@ -1,0 +1,172 @@
+"""What a run's latest question came to, in the words that every view shares."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from rca_agents.report import wording
+from rca_agents.report.wording import Clock
+from rca_agents.schema.answer import Answer, Cause
+from rca_agents.schema.event import Concluded, Executed, Finished, Stopped
+from rca_agents.schema.evidence import Evidence, Reading, Survey
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.record import Record
+
+Tone = Literal["fault", "healthy", "unsure"]
+Points = tuple[tuple[datetime, float], ...]
+Standing = Literal["verified", "false", "not checked"]
+
+
+def standing(evidence: Evidence) -> Standing:
+    if evidence.verified:
+        return "verified"
+    return "not checked" if evidence.problem == "not checked" else "false"
+
+
+@dataclass(frozen=True)
+class Story:
+    record: Record
+
+    @property
+    def incident(self) -> Incident:
+        return self.record.started.incident
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.of(self.incident)
+
+    @cached_property
+    def answer(self) -> Answer:
+        """An unfinished run has an empty one."""
+        return self.record.answer or Answer(verdict="inconclusive")
+
+    @property
+    def finished(self) -> bool:
+        return self.record.answer is not None
+
+    @cached_property
+    def survey(self) -> Survey | None:
+        end = self.record.turn.last(Finished)
+        return (end.survey if end else None) or self.record.survey
+
+    @property
+    def tone(self) -> Tone:
+        if self.answer.verdict == "no_fault":
+            return "healthy"
+        shown = self._reply is not None or any(map(self.is_firm, self.answer.causes))
+        return "fault" if self.answer.verdict == "fault" and shown else "unsure"
+
+    @property
+    def label(self) -> str:
+        if not self.finished:
+            return "Unfinished"
+        if self.answer.verdict == "fault":
+            if self._reply is not None:
+                return "Answer"
+            firm = sum(map(self.is_firm, self.answer.causes))
+            return ("Unconfirmed", "Root cause", "Root causes")[min(firm, 2)]
+        return "No fault" if self.answer.verdict == "no_fault" else "Inconclusive"
+
+    @property
+    def headline(self) -> str:
+        answer = self.answer
+        if not self.finished:
+            return f"No answer yet, after {wording.count(self.record.step, 'step')}"
+        if self._reply is not None:
+            return self._reply if answer.verdict == "fault" else f"Best guess: {self._reply}"
+        if answer.verdict == "no_fault":
+            return "Nothing broke in this window"
+        if answer.verdict == "inconclusive" or not answer.causes:
+            stopped = answer.stop_reason != "answered" and answer.answered_by != "fallback"
+            return (
+                "No cause was established" if answer.causes or stopped else "The data cannot tell"
+            )
+        return "; ".join(map(self.title, answer.causes))
+
+    @property
+    def _reply(self) -> str | None:
+        """To a question that asks for something other than a cause."""
+        if self.incident.asks == "choice":
+            return self.answer.choice
+        if self.incident.asks == "components" and self.answer.components:
+            return ", ".join(self.answer.components)
+        return None
+
+    @property
+    def headline_is_cause(self) -> bool:
+        causes = self.answer.causes
+        return len(causes) == 1 and self.headline == self.title(causes[0])
+
+    @property
+    def summary(self) -> str:
+        """The answer's own summary, unless it only repeats the causes' reasons."""
+        rest = self.answer.summary
+        for cause in self.answer.causes:
+            rest = rest.replace(f"{cause.component}: {cause.reason.rstrip('.')}.", "")
+        return self.answer.summary if rest.strip() else ""
+
+    def is_firm(self, cause: Cause) -> bool:
+        return cause.established and self.answer.verdict == "fault"
+
+    def title(self, cause: Cause) -> str:
+        title = f"{wording.KINDS[cause.kind]} in {cause.component}"
+        if self.is_firm(cause):
+            return title[0].upper() + title[1:]
+        return f"{'Best guess' if cause.established else 'Not established'}: {title}"
+
+    @property
+    def caveat(self) -> str | None:
+        """What the reader must know before acting on the answer."""
+        if not self.finished:
+            return "The run is still going, or was interrupted: `rca resume` goes on with it."
+        stopped, concluded = self.record.turn.last(Stopped), self.record.turn.last(Concluded)
+        if self.answer.stop_reason == "answered":
+            return None
+        said = [f"The run stopped early: {wording.STOPS[self.answer.stop_reason]}."]
+        said += [stopped.detail] if stopped else []
+        if self.answer.answered_by == "fallback" and concluded:
+            said.append(concluded.reasoning)
+        return " ".join(said)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        caveat = self.caveat or ""
+        return tuple(note for note in self.answer.notes if note not in caveat)
+
+    @property
+    def nearest(self) -> tuple[Reading, ...]:
+        """With no evidence to show: the readings that came closest to being a fault."""
+        if self.survey is None or any(e.measured for c in self.answer.causes for e in c.evidence):
+            return ()
+        leads = (reading for suspect in self.survey.suspects for reading in suspect.readings[:1])
+        return tuple(dict.fromkeys(reading for reading in leads if self.points(reading)))
+
+    def points(self, reading: Reading | None) -> Points:
+        end = self.record.turn.last(Finished)
+        if reading is None or end is None:
+            return ()
+        address = (reading.component, reading.signal, reading.name)
+        series = next((s for s in end.series if (s.component, s.signal, s.name) == address), None)
+        return tuple(sorted(p for p in series.points if math.isfinite(p[1]))) if series else ()
+
+    @property
+    def author(self) -> str:
+        controller = self.record.started.settings.controller
+        if self.finished and self.answer.answered_by == "fallback":
+            return f"fallback from {controller.name}" if controller else "fallback"
+        if controller and (self.answer.answered_by == "model" or not self.finished):
+            return controller.name
+        if self.answer.answered_by == "model":
+            return "an outside controller"
+        executor = self.record.started.settings.executor
+        return f"statistics, with cells by {executor.name}" if executor else "statistics, no model"
+
+    @property
+    def effort(self) -> list[str]:
+        record = self.record
+        facts = [wording.count(record.step, "step"), wording.duration(record.seconds)]
+        if peak := max((cell.result.peak_memory for cell in record.all(Executed)), default=0):
+            facts.append(f"{wording.memory(peak)} at most")
+        return [*facts, wording.spending(record.usage)] if record.usage.calls else facts

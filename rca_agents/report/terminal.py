@@ -1,0 +1,185 @@
+"""The answer on one screen. Everything is `Text`, so no input is ever read as Rich markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from rca_agents.report import wording
+from rca_agents.report.story import Points, Standing, Story, Tone, standing
+from rca_agents.schema.answer import Cause
+from rca_agents.schema.evidence import Evidence
+from rca_agents.schema.message import Hypothesis
+from rca_agents.schema.record import Record
+
+_COLOURS: dict[Tone, str] = {"fault": "red", "healthy": "green", "unsure": "yellow"}
+_MARKS: dict[Standing, tuple[str, str]] = {
+    "verified": ("✓ ", "green"),
+    "false": ("✗ ", "red"),
+    "not checked": ("? ", "yellow"),
+}
+_FATES = {"open": "yellow", "supported": "green", "rejected": "dim"}
+_BARS = "▁▂▃▄▅▆▇█"
+_ASCII = str.maketrans(
+    dict(zip(_BARS, "_.-~=+*#", strict=True))
+    | {"✓": "+", "✗": "x", "→": "->", "…": "...", "·": "|"}
+)
+_LABEL_WIDTH = 14
+_SPARK_WIDTH = 16
+_WIDEST = 110
+"""Longer lines are hard to read."""
+_NARROW = 60
+"""Under this width a label gets a line of its own."""
+_LISTED = 4
+"""Items in a section, which keeps the answer to one screen. The page has the rest."""
+
+
+def show_answer(record: Record, console: Console) -> None:
+    story = Story(record)
+    answer, incident, colour = story.answer, story.incident, _COLOURS[story.tone]
+    _print(console, Text())
+    label = Text(story.label.upper(), f"bold {colour}")
+    _row(console, label, _text(story.headline, "bold"))
+    _section(console, "Caution", [_text(story.caveat, "yellow")] if story.caveat else [])
+    if incident.asks != "cause":
+        _section(console, "Question", _texts([incident.question]))
+    _section(console, "Summary", _texts([story.summary]))
+    for cause in answer.causes:
+        if not story.headline_is_cause:
+            _print(console, Text())
+            style = "bold" if story.is_firm(cause) else "yellow"
+            _section(
+                console,
+                "Cause" if story.is_firm(cause) else "Suspect",
+                [_text(story.title(cause), style)],
+            )
+        _show_cause(story, cause, console)
+    if not answer.causes:
+        _section(console, "Window", [_text(story.clock.full(incident.start, incident.end))])
+    for index, reading in enumerate(story.nearest):
+        spark = Text(f"{sparkline(story.points(reading))} ", "dim")
+        said = _text(f"{reading.component}: {reading.text}")
+        _row(console, Text("" if index else "Closest", "dim"), said, spark)
+    _print(console, Text())
+    if not story.finished:
+        show_hypotheses(record.hypotheses, console)
+    _section(console, "Would settle", _texts(answer.missing))
+    if not story.nearest:  # else the same suspects have just been shown
+        _section(console, "Ruled out", _texts(f"{r.component}: {r.why}" for r in answer.ruled_out))
+    elif answer.ruled_out:
+        _section(console, "Ruled out", [_text(", ".join(r.component for r in answer.ruled_out))])
+    _section(console, "Not looked at", _texts(["; ".join(answer.not_examined)]))
+    _section(console, "Notes", _texts(story.notes))
+    if book := answer.runbook:
+        done = (
+            f"{sum(step.done for step in book.steps)} of {wording.count(len(book.steps), 'step')}"
+        )
+        left = (f"Not done: {s.text} ({s.why_not or 'skipped'})" for s in book.steps if not s.done)
+        _section(console, "Runbook", _texts([f"{book.title} ({book.name}): {done} done", *left]))
+    if action := answer.next_action:
+        effects = _texts(f"Side effect: {effect}" for effect in action.side_effects)
+        _section(console, "Next action", [_text(action.action, "bold"), *effects])
+    _section(console, "Answered by", [_text(" · ".join([story.author, *story.effort]), "dim")])
+
+
+def show_evidence(
+    evidence: Evidence, console: Console, points: Points = (), label: str = "Evidence"
+) -> None:
+    fate = standing(evidence)
+    lead = Text.assemble(_MARKS[fate], (f"{sparkline(points)} " if points else "", "cyan"))
+    said = _text(evidence.claim)
+    if fate != "verified":
+        problem = f"False: {evidence.problem}" if fate == "false" else "Not checked."
+        said = Text.assemble(said, " ", _text(problem, _MARKS[fate][1]))
+    if evidence.cell:
+        said.append(f" [cell\xa0{evidence.cell}]", "dim")
+    _row(console, Text(label, "dim"), said, lead)
+
+
+def show_hypotheses(hypotheses: Sequence[Hypothesis], console: Console) -> None:
+    for index, h in enumerate(hypotheses):
+        said = _text(f"{h.id} {wording.KINDS[h.kind]} in {h.component}. {h.evidence}")
+        fate = Text(f"{h.status:<10}", _FATES[h.status])
+        _row(console, Text("" if index else "Hypotheses", "dim"), said, fate)
+
+
+def sparkline(points: Points) -> str:
+    """Even in time and drawn from zero, so that noise looks flat. A gap in the data is blank."""
+    if not points:
+        return ""
+    first, length = points[0][0], points[-1][0] - points[0][0]
+    width = min(_SPARK_WIDTH, len(points))
+    buckets: list[list[float]] = [[] for _ in range(width)]
+    for time, value in points:
+        buckets[round((time - first) / length * (width - 1)) if length else 0].append(value)
+    means = [sum(value / len(bucket) for value in bucket) if bucket else None for bucket in buckets]
+    known = [mean for mean in means if mean is not None]
+    # Halved, so that the widest range of floats does not overflow.
+    low, high = min(0.0, *known) / 2, max(0.0, *known) / 2
+    return "".join(
+        " " if mean is None else _BARS[round((mean / 2 - low) / (high - low or 1) * 7)]
+        for mean in means
+    ).ljust(_SPARK_WIDTH)
+
+
+def _show_cause(story: Story, cause: Cause, console: Console) -> None:
+    offered = f" ({cause.offered_reason})" if cause.offered_reason else ""
+    _section(console, "Why", _texts([cause.reason + offered]))
+    when = story.clock.full(cause.time) if cause.time else "Not known."
+    _section(console, "When", [_text(when)])
+    changes = [cause.change, *cause.chain] if cause.change else []
+    _section(
+        console,
+        "Change",
+        _texts(
+            f"{'then ' if index else ''}{story.clock.short(made.time)} {wording.change(made)}"
+            for index, made in enumerate(changes)
+        ),
+    )
+    _section(console, "Victims", _texts([wording.some(cause.victims, 2 * _LISTED)]))
+    for index, evidence in enumerate(cause.evidence):
+        own = evidence.claim.removeprefix(f"{cause.component}: ")
+        brief = evidence.model_copy(update={"claim": own})
+        show_evidence(brief, console, story.points(evidence.measured), "" if index else "Evidence")
+    if not cause.evidence:
+        _section(console, "Evidence", [Text("None was given.", "yellow")])
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(wording.one_line(text), style)
+
+
+def _texts(texts: Iterable[str]) -> list[Text]:
+    return [_text(text) for text in texts if text]
+
+
+def _section(console: Console, label: str, items: list[Text]) -> None:
+    if len(items) > _LISTED + 1:
+        items = [*items[:_LISTED], Text(f"and {len(items) - _LISTED} more, in the report", "dim")]
+    for index, item in enumerate(items):
+        _row(console, Text("" if index else label, "dim"), item)
+
+
+def _row(console: Console, label: Text, body: Text, lead: Text | None = None) -> None:
+    """A label, an optional lead, and a body that wraps under itself. A pipe gets it unwrapped."""
+    width, margin = min(console.width, _WIDEST), Text.assemble(label)
+    if console.is_terminal and width < _NARROW:
+        if label:
+            _print(console, label)
+        margin, body = Text("  "), Text.assemble(lead or "", body)
+    else:
+        margin.truncate(_LABEL_WIDTH, pad=True)
+        margin.append_text(lead or Text())
+    room = max(width - margin.cell_len, 10)
+    for line in body.wrap(console, room) if console.is_terminal else [body]:
+        line.rstrip()
+        _print(console, Text.assemble(margin, line))
+        margin = Text(" " * margin.cell_len)
+
+
+def _print(console: Console, line: Text) -> None:
+    line.plain = line.plain.replace("\xa0", " ")
+    if not console.encoding.startswith("utf"):
+        plain = line.plain.translate(_ASCII).encode(console.encoding, "backslashreplace")
+        line = Text(plain.decode(console.encoding))
+    console.print(line, soft_wrap=True)

@@ -1,0 +1,141 @@
+"""How times, amounts and the closed sets of words are written, the same in every view."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Self
+
+from rca_agents.schema.answer import StopReason
+from rca_agents.schema.cell import CellStatus
+from rca_agents.schema.event import Usage
+from rca_agents.schema.evidence import Change
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.vocabulary import Kind
+from rca_agents.telemetry.times import parse_zone
+
+KINDS: dict[Kind, str] = {
+    "cpu": "CPU fault",
+    "memory": "memory fault",
+    "disk": "disk fault",
+    "network_delay": "network delay",
+    "network_loss": "packet loss",
+    "crash": "crash",
+    "code": "code fault",
+    "change": "bad change",
+    "load": "overload",
+    "other": "fault",
+}
+STOPS: dict[StopReason, str] = {
+    "answered": "it had its answer",
+    "max_steps": "it used up its steps",
+    "token_budget": "it used up its tokens",
+    "cost_budget": "it used up its cost budget",
+    "time_budget": "it used up its time",
+    "model_failed": "the model failed",
+    "out_of_memory": "it ran out of memory",
+    "kernel_failed": "the kernel failed",
+}
+CELL_STATUSES: dict[CellStatus, str] = {
+    "ok": "ran",
+    "error": "raised an exception",
+    "timeout": "timed out",
+    "out_of_memory": "ran out of memory",
+    "kernel_died": "killed the kernel",
+}
+
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]{0,40}m")
+# Control characters, the marks that reverse a line's reading order, and halves of surrogate pairs.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Colour codes are dropped. Any other control character is spelt out, so it does nothing."""
+    plain = _COLOUR_CODES.sub("", text).replace("\r\n", "\n")
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], plain)
+
+
+def one_line(text: str, limit: int = 600) -> str:
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: tuple[str, ...], limit: int) -> str:
+    more = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {more} more" if more > 0 else "")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s".removeprefix("0 min ").removesuffix(" 0 s")
+
+
+def memory(size: int) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
+
+
+def cost(usage: Usage) -> str:
+    if usage.unpriced_calls and not usage.cost:
+        return "cost unknown"
+    dollars = f"${usage.cost:,.4f}" if 0 < usage.cost < 0.1 else f"${usage.cost:,.2f}"
+    return f"at least {dollars}" if usage.unpriced_calls else dollars
+
+
+def spending(usage: Usage) -> str:
+    return f"{count(usage.tokens, 'token')}, {cost(usage)}"
+
+
+def change(made: Change) -> str:
+    values = ""
+    if made.old is not None or made.new is not None:
+        old, new = ("unset" if value is None else value for value in (made.old, made.new))
+        values = f" {old} → {new}"
+    return f"{made.component}: {made.field}{values}" + (f", by {made.actor}" if made.actor else "")
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Writes times in the incident's zone, and in UTC too where that differs."""
+
+    zone: tzinfo
+    start: datetime
+
+    @classmethod
+    def of(cls, incident: Incident) -> Self:
+        return cls(parse_zone(incident.timezone), incident.start)
+
+    def name(self, time: datetime | None = None) -> str:
+        local = (time or self.start).astimezone(self.zone)
+        name, offset = local.tzname() or "", f"{local:%z}"
+        return name if name.isalpha() else f"UTC{offset[:3]}:{offset[3:5]}"
+
+    def short(self, time: datetime) -> str:
+        """With its date only if that is not the day on which the window starts."""
+        local = time.astimezone(self.zone)
+        same_day = local.date() == self.start.astimezone(self.zone).date()
+        return f"{local:%H:%M:%S}" if same_day else f"{local:%Y-%m-%d %H:%M:%S}"
+
+    def full(self, time: datetime, until: datetime | None = None) -> str:
+        local = time.astimezone(self.zone)
+        text = f"{_stretch(local, until)} {self.name(until or time)}"
+        if not local.utcoffset():
+            return text
+        utc = time.astimezone(UTC)
+        return f"{text} ({_stretch(utc, until).removeprefix(f'{local:%Y-%m-%d} ')} UTC)"
+
+
+def _stretch(time: datetime, until: datetime | None) -> str:
+    text = f"{time:%Y-%m-%d %H:%M:%S}"
+    if until is None:
+        return text
+    end = f"{until.astimezone(time.tzinfo):%Y-%m-%d %H:%M:%S}"
+    return f"{text} to {end.removeprefix(f'{time:%Y-%m-%d} ')}"
