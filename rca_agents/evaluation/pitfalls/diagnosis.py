@@ -1,0 +1,33 @@
+"""Every rule, applied to one run."""
+
+from collections.abc import Callable
+
+from rca_agents.evaluation.pitfalls import claim_rules, coverage_rules, execution_rules, time_rules
+from rca_agents.evaluation.pitfalls.findings import Assessment, Diagnosis, Pitfall
+from rca_agents.evaluation.pitfalls.from_record import transcribe
+from rca_agents.evaluation.pitfalls.transcript import Transcript
+from rca_agents.schema.record import Record
+
+_RULES: dict[Pitfall, Callable[[Transcript], Assessment]] = {
+    "hallucination_in_interpretation": claim_rules.hallucination_in_interpretation,
+    "incomplete_exploration": coverage_rules.incomplete_exploration,
+    "symptom_as_cause": claim_rules.symptom_as_cause,
+    "code_generation_error": execution_rules.code_generation_error,
+    "limited_telemetry_coverage": coverage_rules.limited_telemetry_coverage,
+    "timestamp_error": time_rules.timestamp_error,
+    "no_cross_validation": coverage_rules.no_cross_validation,
+    "instruction_code_mismatch": claim_rules.instruction_code_mismatch,
+    "meaningless_repetition": execution_rules.meaningless_repetition,
+    "misattributed_evidence": claim_rules.misattributed_evidence,
+    "out_of_memory": execution_rules.out_of_memory,
+    "max_step_exhaustion": execution_rules.max_step_exhaustion,
+}
+
+
+def diagnose(run: Transcript, name: str = "") -> Diagnosis:
+    pitfalls = {pitfall: rule(run) for pitfall, rule in _RULES.items()}
+    return Diagnosis(run=name, model=run.model, protocol=run.protocol, pitfalls=pitfalls)
+
+
+def diagnose_record(record: Record) -> Diagnosis:
+    return diagnose(transcribe(record))

@@ -1,0 +1,107 @@
+"""What went into each value of a run's cells, read from their syntax. Nothing is executed."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from rca_agents.schema.vocabulary import Signal
+
+_FILE = re.compile(r"[\w*{}./\\-]*(?:\.(?:csv|parquet|jsonl?|tsv|log)(?:\.gz)?|/[\w*.-]*)")
+_SIGNAL_WORDS: dict[Signal, re.Pattern[str]] = {
+    "metrics": re.compile(r"(?<![a-z])metrics?(?![a-z])"),
+    "spans": re.compile(r"(?<![a-z])(?:trace|span)s?(?![a-z])"),
+    "logs": re.compile(r"(?<![a-z])logs?(?![a-z])"),
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    texts: frozenset[str] = frozenset()
+    """String literals."""
+    words: frozenset[str] = frozenset()
+    """Names that no cell defined, attributes, and keywords such as `unit=`."""
+
+    def __or__(self, other: "Origin") -> "Origin":
+        return Origin(self.texts | other.texts, self.words | other.words)
+
+    @property
+    def signals(self) -> set[Signal]:
+        """Those read through a file's path, or through a table that the kernel provides."""
+        paths = " ".join(text.lower() for text in self.texts if _FILE.fullmatch(text))
+        reads = any(word.startswith((".read", ".scan", "read_", "open")) for word in self.words)
+        return {
+            signal
+            for signal, word in _SIGNAL_WORDS.items()
+            if signal in self.words or (reads and word.search(paths))
+        }
+
+
+@dataclass(frozen=True)
+class Statement:
+    node: ast.stmt
+    code: str
+    variables: Mapping[str, Origin]
+    """As they stood before it."""
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.origin_of(self.node)
+
+    def origin_of(self, part: ast.AST) -> Origin:
+        texts, words = set(), set()
+        for node in ast.walk(part):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                texts.add(node.value)
+            elif isinstance(node, ast.Attribute):
+                words.add(f".{node.attr}")
+            elif isinstance(node, ast.keyword):
+                words.add(f"{node.arg}=")
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                known = self.variables.get(node.id, Origin(words=frozenset([node.id])))
+                texts |= known.texts
+                words |= known.words
+        return Origin(frozenset(texts), frozenset(words))
+
+    def source_of(self, part: ast.AST) -> str:
+        return ast.get_source_segment(self.code, part) or ""
+
+
+def trace(cells: Iterable[str]) -> list[list[Statement]]:
+    """The top-level statements of each cell, with variables carried from cell to cell."""
+    variables: dict[str, Origin] = {}
+    traced = []
+    for cell in cells:
+        code = re.sub(r"(?m)^[%!].*", "", cell)  # IPython's magics are not Python
+        statements = []
+        for node in _parse(code):
+            statement = Statement(node, code, variables)
+            statements.append(statement)
+            variables = variables | dict.fromkeys(_changed(node), statement.origin)
+        traced.append(statements)
+    return traced
+
+
+def _parse(code: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def _changed(statement: ast.stmt) -> set[str]:
+    """The variables that it binds or fills. Assigning to `table["x"]` changes `table`."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    names = set()
+    for node in ast.walk(statement):
+        filled = isinstance(node, ast.Attribute) and node.attr in ("append", "extend", "update")
+        if filled or isinstance(getattr(node, "ctx", None), ast.Store):
+            while isinstance(node, ast.Subscript | ast.Attribute):
+                node = node.value
+            if isinstance(node, ast.Name):
+                names.add(node.id)
+    return names

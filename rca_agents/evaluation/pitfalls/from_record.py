@@ -1,0 +1,85 @@
+"""The transcript of one of our own runs: its latest question, and the work that bears on it."""
+
+from rca_agents.evaluation.pitfalls.transcript import STATISTICAL, Blame, Proposal, Step, Transcript
+from rca_agents.schema.event import (
+    Concluded,
+    Executed,
+    Finished,
+    Instructed,
+    Reviewed,
+    Stopped,
+    Summarised,
+)
+from rca_agents.schema.record import Record
+from rca_agents.telemetry.components import service_of
+
+
+def transcribe(record: Record) -> Transcript:
+    started, turn = record.started, record.turn
+    roles = (started.settings.controller, started.settings.executor)
+    finished, stopped = turn.last(Finished), turn.last(Stopped)
+    survey = (finished.survey if finished else None) or record.survey
+    signals = survey.signals if survey else started.telemetry.signals
+    # A fallback's answer is not the model's doing, so the model is not judged by it.
+    reviews = [
+        (proposed, review)
+        for proposed, review in zip(turn.all(Concluded), turn.all(Reviewed), strict=False)
+        if proposed.by != "fallback"
+    ]
+    checked = started.settings.guards.verifier or started.settings.controller is None
+    proposals = [(review.accepted, _proposal(p, review, checked)) for p, review in reviews]
+    ending = {stopped.reason: stopped.detail} if stopped else {}
+    return Transcript(
+        model=" + ".join(dict.fromkeys(role.name for role in roles if role)) or STATISTICAL,
+        protocol=started.protocol.name or started.settings.protocol,
+        question=started.incident.question,
+        incident=started.incident,
+        signals=frozenset(signal for signal in signals if signal != "changes"),
+        steps=tuple(_steps(record.window)),
+        sent_back=tuple(proposal for accepted, proposal in proposals if not accepted),
+        answer=next((proposal for accepted, proposal in proposals if accepted), None),
+        survey=survey,
+        finished=finished is not None,
+        step_limit=ending.get("max_steps"),
+        memory_death=ending.get("out_of_memory"),
+    )
+
+
+def _steps(record: Record) -> list[Step]:
+    instructed = {event.step: event for event in record.all(Instructed)}
+    summaries = {(event.step, event.task): event.text for event in record.all(Summarised)}
+    last_tries = {(cell.step, cell.task): cell for cell in record.all(Executed)}
+    steps = []
+    for cell in record.all(Executed):
+        result, task = cell.result, (cell.step, cell.task)
+        asked = None if cell.opening else instructed.get(cell.step)
+        failure = result.traceback or result.notice or result.status
+        steps.append(
+            Step(
+                number=cell.step,
+                reasoning=asked.reasoning if asked else "",
+                instruction=asked.instructions[cell.task].text if asked else "",
+                code=cell.code,
+                output=result.output,
+                summary=summaries.get(task, "") if last_tries[task] is cell else "",
+                error=None if result.status == "ok" else failure,
+                restarted=result.restarted,
+                out_of_memory=result.status == "out_of_memory",
+                toolkit=result.findings,
+            )
+        )
+    return steps
+
+
+def _proposal(proposed: Concluded, review: Reviewed, checked: bool) -> Proposal:
+    causes = zip(proposed.conclusion.causes, review.evidence, strict=False)
+    return Proposal(
+        step=proposed.step,
+        text=proposed.conclusion.model_dump_json(exclude_defaults=True),
+        causes=tuple(
+            Blame(cause.component, cause.time, evidence, service_of(cause.component))
+            for cause, evidence in causes
+        ),
+        reasoning=proposed.reasoning,
+        claims_checked=checked,
+    )
