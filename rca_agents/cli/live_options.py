@@ -1,0 +1,64 @@
+"""The flags that name live sources."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rca_agents.cli.options import option_group
+from rca_agents.errors import InputError
+
+if TYPE_CHECKING:
+    from rca_agents.telemetry.live.config import Sources
+
+
+def _flag(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Live sources")
+
+
+def _sources(
+    prometheus: Annotated[str | None, _flag("URL", "Metrics; or a compatible server.")] = None,
+    jaeger: Annotated[str | None, _flag("URL", "Traces.")] = None,
+    opensearch: Annotated[
+        str | None, _flag("URL", "Logs.", "--opensearch", "--elasticsearch")
+    ] = None,
+    loki: Annotated[str | None, _flag("URL", "Logs.")] = None,
+    sources_file: Annotated[
+        Path | None, _flag("FILE", "Sources in TOML. Flags override them.", "--sources")
+    ] = None,
+    namespace: Annotated[str | None, _flag("NAME", "Only this namespace.")] = None,
+    service: Annotated[
+        list[str] | None, _flag("NAME", "Only this service, and traces through it. Repeatable.")
+    ] = None,
+    baseline: Annotated[
+        str | None, _flag("DURATION", "How much to read before the window, such as 6h.")
+    ] = None,
+    header: Annotated[
+        list[str] | None, _flag("NAME:VALUE", "Sent to every source. Repeatable.")
+    ] = None,
+    ca_file: Annotated[Path | None, _flag("FILE", "A private CA's certificate, in PEM.")] = None,
+) -> "Sources | None":
+    named = any(url is not None for url in (prometheus, jaeger, opensearch, loki))
+    if not (named or sources_file or namespace or service or baseline or header or ca_file):
+        return None
+
+    from rca_agents.telemetry.live.config import sources_from
+
+    headers = [text.partition(":") for text in header or ()]
+    if not all(name.strip() and colon for name, colon, _ in headers):
+        raise InputError("--header has no name or no colon. Write it like 'X-Scope-OrgID: shop'.")
+    return sources_from(
+        sources_file,
+        prometheus=prometheus,
+        jaeger=jaeger,
+        opensearch=opensearch,
+        loki=loki,
+        namespace=namespace,
+        service=tuple(n.strip() for names in service or () for n in names.split(",") if n.strip()),
+        baseline=baseline,
+        headers={name.strip(): value.strip() for name, _, value in headers},
+        ca_file=ca_file,
+    )
+
+
+with_sources = option_group("sources", _sources)

@@ -1,0 +1,201 @@
+"""The live sources: where they are, how to sign in, and how much may be asked of them.
+
+A run never stores this. A secret stands in a URL, or is named by a variable or a file.
+"""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from rca_agents.definitions import explain, read_toml
+from rca_agents.errors import InputError
+from rca_agents.schema.vocabulary import Definition
+
+SourceName = Literal["prometheus", "jaeger", "opensearch", "loki"]
+SOURCE_NAMES: tuple[SourceName, ...] = get_args(SourceName)
+_FILE_KEYS = ("token_file", "password_file", "ca_file")
+
+
+class Server(Definition):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    url: SecretStr
+    token_env: str | None = None
+    token_file: Path | None = None
+    username: str | None = None
+    password_env: str | None = None
+    password_file: Path | None = None
+    headers: dict[str, SecretStr] = {}
+    headers_env: dict[str, str] = {}
+    """Header to the variable that holds its value."""
+    ca_file: Path | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _http(cls, url: SecretStr) -> SecretStr:
+        text = url.get_secret_value().strip()
+        text = text if "://" in text else f"http://{text}"
+        try:
+            parts = urlsplit(text)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        # An unescaped / ? or # in a password would make part of it the host, which is shown.
+        if not valid or not text.isprintable() or "@" in parts.path + parts.query + parts.fragment:
+            raise ValueError(
+                "not an HTTP address. Write it like http://host:9090, "
+                "and percent-encode any @ / ? or # in a password"
+            )
+        return SecretStr(text)
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        password = self.password_env or self.password_file
+        if (self.token_env or self.token_file) and (self.username or password):
+            raise ValueError("give a token, or a username and a password, not both")
+        if password and not self.username:
+            raise ValueError("a password needs a username")
+        return self
+
+
+class Query(Definition):
+    name: str
+    """The series' name. Words such as cpu, latency or errors tell the toolkit what it is."""
+    query: str
+    component: str | None = None
+    """For a result that has no label to say whose it is."""
+
+
+class Prometheus(Server):
+    selector: str = ""
+    """Label matchers for every discovered metric, such as `cluster="eu"`."""
+    discover: bool = True
+    exclude: tuple[str, ...] = ()
+    """Metric names to leave out, with * for any text."""
+    queries: tuple[Query, ...] = ()
+
+
+class OpenSearch(Server):
+    index: str = "*"
+    query: str = ""
+    """A filter, in Lucene's query syntax."""
+    time_field: str | None = None
+    message_field: str | None = None
+    level_field: str | None = None
+
+
+class Loki(Server):
+    selector: str = ""
+    """Label matchers, such as `cluster="eu"`."""
+
+
+class Labels(Definition):
+    """The user's own labels, tags or fields. They come before the usual ones."""
+
+    pod: tuple[str, ...] = ()
+    service: tuple[str, ...] = ()
+    node: tuple[str, ...] = ()
+    namespace: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    """Metric labels whose values are separate series, and are not added up."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return (value,) if isinstance(value, str) else value
+
+
+class Limits(Definition):
+    """The load on each source. The defaults take seconds, and suit a server under stress."""
+
+    concurrency: int = Field(default=4, ge=1, le=32)
+    timeout: PositiveFloat = 20
+    """Seconds for one request."""
+    seconds: PositiveFloat = 90
+    """For all the requests to one source."""
+    series: PositiveInt = 50_000
+    spans: PositiveInt = 100_000
+    logs: PositiveInt = 100_000
+
+
+class Sources(Definition):
+    model_config = ConfigDict(hide_input_in_errors=True)  # a URL may hold a password
+
+    prometheus: Prometheus | None = None
+    jaeger: Server | None = None
+    opensearch: OpenSearch | None = None
+    loki: Loki | None = None
+    namespace: str | None = None
+    services: tuple[str, ...] = ()
+    baseline: timedelta | None = Field(default=None, gt=timedelta(0))
+    """How much to read before the window."""
+    labels: Labels = Labels()
+    aliases: dict[str, str] = {}
+    """A service's name in some source, to the name that it should have."""
+    limits: Limits = Limits()
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _duration(cls, value: object) -> object:
+        from rca_agents.telemetry.times import parse_duration
+
+        try:
+            return parse_duration(value) if isinstance(value, str) else value
+        except InputError as error:
+            raise ValueError(str(error)) from error
+
+    @property
+    def servers(self) -> dict[SourceName, Server]:
+        return {name: server for name in SOURCE_NAMES if (server := getattr(self, name))}
+
+
+def sources_from(
+    config_file: Path | None = None,
+    *,
+    prometheus: str | None = None,
+    jaeger: str | None = None,
+    opensearch: str | None = None,
+    loki: str | None = None,
+    namespace: str | None = None,
+    service: tuple[str, ...] = (),
+    baseline: str | None = None,
+    headers: dict[str, str] | None = None,
+    ca_file: Path | None = None,
+) -> Sources:
+    """The file's sources, with what the flags add or replace."""
+    stored: dict[str, Any] = {}
+    if config_file:
+        stored = read_toml(config_file, Sources).model_dump(exclude_none=True)
+    for name, url in zip(SOURCE_NAMES, (prometheus, jaeger, opensearch, loki), strict=True):
+        server = stored.get(name, {})
+        for key in server.keys() & _FILE_KEYS:
+            assert config_file
+            server[key] = config_file.absolute().parent / server[key].expanduser()
+        if url is not None:
+            server["url"] = url
+        if server:
+            server["headers"] = server.get("headers", {}) | (headers or {})
+            stored[name] = server | ({"ca_file": ca_file.absolute()} if ca_file else {})
+    flags = {"namespace": namespace, "services": service, "baseline": baseline}
+    try:
+        sources = Sources.model_validate(stored | {k: v for k, v in flags.items() if v})
+    except ValidationError as error:
+        raise InputError(f"a flag is wrong: {explain(error, Sources)}") from error
+    if not sources.servers:
+        where = f"{config_file}: " if config_file else ""
+        raise InputError(
+            f"{where}no live source is named. Add --prometheus, --jaeger, --opensearch or --loki."
+        )
+    return sources

@@ -1,0 +1,238 @@
+"""Requests to one server: signed, bounded in time and size, and never repeating a secret."""
+
+import base64
+import json
+import logging
+import os
+import re
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+import httpx
+
+from rca_agents.errors import InputError, RcaError
+from rca_agents.telemetry.live.config import Limits, Server
+
+MAX_REPLY_BYTES = 256 * 2**20
+_CONNECT_SECONDS = 5
+_BUSY = (429, 502, 503, 504)
+_PAUSES = (0.5, 2.0)
+"""Before each new try. Two are enough for a passing fault, and add little to a lasting one."""
+_MAX_PAUSE = 10.0
+_MAX_QUERY_STRING = 4000
+"""Proxies refuse URLs not much longer. Past it, the parameters go as a form."""
+_SHORTEST_SECRET = 4
+"""Hiding anything shorter would only garble the message."""
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+logging.getLogger("httpx").setLevel(logging.WARNING)  # at INFO it prints whole URLs
+
+
+class SourceError(RcaError):
+    """A request failed. `fatal` says that others to the same server would fail too."""
+
+    def __init__(self, message: str, *, status: int | None = None, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.fatal = fatal
+
+
+class Endpoint:
+    def __init__(self, name: str, server: Server, limits: Limits) -> None:
+        parts = urlsplit(server.url.get_secret_value())
+        self.name = name
+        self.limits = limits
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        """Safe to show: a path or a query may hold a key."""
+        self.warnings: dict[str, None] = {}
+        self._path = parts.path
+        self._params = tuple(parse_qsl(parts.query))
+        headers, secrets = _credentials(name, server)
+        secrets += [parts.path.strip("/"), *(value for _, value in self._params)]
+        self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._deadline = time.monotonic() + limits.seconds
+        self._closed = threading.Event()
+        self._pool = ThreadPoolExecutor(limits.concurrency)
+        self._client = httpx.Client(
+            headers=headers,
+            verify=_trust(server.ca_file, secure=parts.scheme == "https"),
+            timeout=httpx.Timeout(limits.timeout, connect=min(limits.timeout, _CONNECT_SECONDS)),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._client.close()
+
+    def each(self, ask: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """The only way that requests overlap, so the limit on concurrency holds."""
+        return list(self._pool.map(ask, items))
+
+    def warn(self, text: object) -> None:
+        self.warnings[self.quote(str(text))] = None
+
+    def quote(self, text: str) -> str:
+        """A server's words, on one short line. Some echo the request, with its credentials."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return " ".join(text.split())[:240].rstrip(".")
+
+    def json(
+        self, path: str, params: Mapping[str, Any] | None = None, body: object = None
+    ) -> dict[str, Any]:
+        return self.decode(self.request(path, params, body))
+
+    def decode(self, reply: bytes) -> dict[str, Any]:
+        try:
+            document = json.loads(reply)
+        except (ValueError, RecursionError):
+            document = None
+        if not isinstance(document, dict):
+            raise SourceError("the reply is not this API's JSON. Check the URL and its path")
+        return document
+
+    def request(
+        self, path: str, params: Mapping[str, Any] | None = None, body: object = None
+    ) -> bytes:
+        """A GET, or with a body a POST."""
+        url = self.address + (self._path.rstrip("/") + path if path else self._path)
+        query = urlencode([*self._params, *(params or {}).items()])
+        if body is not None:
+            request = self._client.build_request("POST", url, params=query, json=body)
+        elif len(query) > _MAX_QUERY_STRING:
+            request = self._client.build_request("POST", url, params=self._params, data=params)
+        else:
+            request = self._client.build_request("GET", url, params=query)
+        for pause in (*_PAUSES, None):
+            response, reply = self._send(request)
+            if response.status_code not in _BUSY or pause is None:
+                break
+            asked = response.headers.get("Retry-After", "")
+            pause = int(asked) if asked.isdecimal() else pause
+            if pause > _MAX_PAUSE:
+                break
+            self._closed.wait(pause)
+        if not response.is_success:
+            raise self._refusal(response.status_code, reply)
+        return reply
+
+    def _send(self, request: httpx.Request) -> tuple[httpx.Response, bytes]:
+        if self._closed.is_set() or time.monotonic() > self._deadline:
+            raise SourceError(
+                f"its {self.limits.seconds:g} s ran out. Ask for less, or raise limits.seconds",
+                fatal=True,
+            )
+        due = time.monotonic() + self.limits.timeout
+        chunks, size = [], 0
+        try:
+            response = self._client.send(request, stream=True)
+            try:
+                for chunk in response.iter_bytes():
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    if size > MAX_REPLY_BYTES:
+                        raise SourceError("a reply was over 256 MiB. Narrow the search")
+                    if time.monotonic() > due:
+                        raise httpx.ReadTimeout("the reply trickles")
+            finally:
+                response.close()
+        except httpx.ReadTimeout:
+            raise SourceError(
+                f"no reply in {self.limits.timeout:g} s. Narrow the search, or raise limits.timeout"
+            ) from None
+        except httpx.HTTPError as error:
+            private = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            remedy = "Name its CA with --ca-file" if private else "Check the URL and the server"
+            cause = self.quote(str(error) or type(error).__name__)
+            unreachable = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            raise SourceError(f"{cause}. {remedy}", fatal=unreachable) from None
+        return response, b"".join(chunks)
+
+    def _refusal(self, status: int, reply: bytes) -> SourceError:
+        if status in (401, 403):
+            remedy = f"Check its credentials, or set {_token_variable(self.name)}"
+        elif status == 404 or 300 <= status < 400:
+            remedy = "Check the URL and its path"
+        else:
+            remedy = ""
+        said = self.quote(_complaint(reply))
+        message = f"HTTP {status}" + (f" ({said})" if said else "") + (remedy and f". {remedy}")
+        return SourceError(message, status=status, fatal=status in (401, 429))
+
+
+def _complaint(reply: bytes) -> str:
+    """The message in each API's error reply. A proxy's HTML page has none worth showing."""
+    text = reply[: 2**16].decode(errors="replace")
+    try:
+        document = json.loads(text)
+        error = document.get("error") or document["errors"][0]["msg"]
+        if isinstance(error, dict):
+            error = (error.get("root_cause") or [error])[0]["reason"]
+        return str(error)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return "" if text.lstrip().startswith("<") else text
+
+
+def _token_variable(name: str) -> str:
+    return f"RCA_{name.upper()}_TOKEN"
+
+
+def read_secret(variable: str | None, file: Path | None) -> str | None:
+    if file:
+        try:
+            return file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        except OSError as error:
+            raise InputError(f"{file}: {error.strerror}. Check the path of the secret.") from error
+    if variable and not os.environ.get(variable):
+        # A value that does not look like a name is probably the secret itself, put here by mistake.
+        shown = variable if re.fullmatch(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)*", variable) else "a secret"
+        raise InputError(f"the environment variable for {shown} is not set. Export it.")
+    return os.environ[variable].strip() if variable else None
+
+
+def _credentials(name: str, server: Server) -> tuple[dict[str, str], list[str]]:
+    """The headers to send, and the texts never to show."""
+    parts = urlsplit(server.url.get_secret_value())
+    headers = {key: value.get_secret_value() for key, value in server.headers.items()}
+    headers |= {key: read_secret(env, None) or "" for key, env in server.headers_env.items()}
+    user = server.username or unquote(parts.username or "")
+    password = read_secret(server.password_env, server.password_file)
+    password = password or unquote(parts.password or "")
+    token = read_secret(server.token_env, server.token_file)
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    elif user or password:
+        pair = base64.b64encode(f"{user}:{password}".encode()).decode()
+        headers["Authorization"] = f"Basic {pair}"
+    elif token := os.environ.get(_token_variable(name), "").strip():
+        headers["Authorization"] = f"Bearer {token}"
+    if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
+        raise InputError(f"{name}: a token or header is not one line of ASCII text. Correct it.")
+    words = [word for value in headers.values() for word in value.split()[-1:]]
+    return headers, [password or user, parts.password or "", *words]
+
+
+def _trust(ca_file: Path | None, *, secure: bool) -> ssl.SSLContext:
+    if not secure:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading certificates takes time
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    if ca_file:
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            raise InputError(
+                f"{ca_file}: not a readable PEM certificate. Check the path and the format."
+            ) from error
+    return context

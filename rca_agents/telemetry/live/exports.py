@@ -1,0 +1,74 @@
+"""Files of OTLP JSON and of Jaeger JSON. Nothing here touches the network."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
+
+from rca_agents.telemetry.live import otlp
+from rca_agents.telemetry.live.config import Labels
+from rca_agents.telemetry.live.jaeger_json import spans_of
+from rca_agents.telemetry.live.joining import MALFORMED, Part, join
+from rca_agents.telemetry.live.lines import Line, logs_table
+from rca_agents.telemetry.live.otlp_metrics import Metrics
+from rca_agents.telemetry.live.traces import Span, traces_part
+
+_OTLP_KEYS = ("resourceSpans", "resourceLogs", "resourceMetrics", "batches")
+
+
+class Export(NamedTuple):
+    tables: dict[str, pl.DataFrame]
+    """Those of spans, logs, metrics and components that have rows."""
+    skipped: int
+    """Malformed records."""
+
+
+def export_format(head: str) -> Literal["otlp", "jaeger"] | None:
+    """From a file's first few thousand characters."""
+    if not head.lstrip().startswith(("{", "[")):
+        return None
+    if any(f'"{key}"' in head[:200] for key in _OTLP_KEYS):
+        return "otlp"
+    return "jaeger" if '"traceID"' in head and '"spans"' in head else None
+
+
+def read_export(documents: Iterable[Any]) -> Export:
+    """`documents` is a file's one JSON value, or the value of each of its lines."""
+    spans: list[Span] = []
+    lines: list[Line] = []
+    metrics, owners, skipped = Metrics(), otlp.Owners(), 0
+
+    @contextmanager
+    def skipping() -> Iterator[None]:
+        nonlocal skipped
+        try:
+            yield
+        except MALFORMED:
+            skipped += 1
+
+    for document in _unwrapped(documents):
+        with skipping():
+            if not any(key in document for key in _OTLP_KEYS):
+                spans += spans_of(document, Labels())
+                continue
+            for resource, record in otlp.records(document, "Spans"):
+                with skipping():
+                    spans.append(otlp.span_from(record, owners.of(resource)))
+            for resource, record in otlp.records(document, "Logs"):
+                with skipping():
+                    lines.append(otlp.log_from(record, owners.of(resource)))
+            for resource, record in otlp.records(document, "Metrics"):
+                with skipping():
+                    metrics.add(record, owners.of(resource), resource)
+    logs = Part({"logs": logs_table(lines)}, {line.who for line in lines})
+    joined = join([traces_part(spans), metrics.part(), logs], {})
+    return Export({name: table for name, table in joined.tables.items() if table.height}, skipped)
+
+
+def _unwrapped(documents: Iterable[Any]) -> Iterator[Any]:
+    """Jaeger's API puts its traces under `data`, and its newer API puts OTLP under `result`."""
+    for document in documents:
+        if isinstance(document, Mapping):
+            document = document.get("data", document.get("result", document))
+        yield from document if isinstance(document, list) else [document]

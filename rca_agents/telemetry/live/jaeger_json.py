@@ -1,0 +1,47 @@
+"""A trace as Jaeger's query API and its UI's download write it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rca_agents.telemetry.live.config import Labels
+from rca_agents.telemetry.live.identity import Identity, identify
+from rca_agents.telemetry.live.lines import hex_id
+from rca_agents.telemetry.live.traces import Span, event_line, failed, peer_of
+
+
+def spans_of(trace: Mapping[str, Any], own: Labels) -> list[Span]:
+    owners = {key: _owner(process, own) for key, process in (trace.get("processes") or {}).items()}
+    spans = []
+    for span in trace["spans"] or ():
+        who = _owner(span["process"], own) if span.get("process") else owners[span["processID"]]
+        trace_id, span_id = hex_id(span["traceID"]) or "", hex_id(span["spanID"]) or ""
+        tags = _pairs(span.get("tags"))
+        references = [r for r in span.get("references") or () if hex_id(r["traceID"]) == trace_id]
+        parent = min(references, key=lambda r: r.get("refType") != "CHILD_OF", default=None)
+        events = (
+            event_line(int(log["timestamp"]), _pairs(log.get("fields")), who, trace_id, span_id)
+            for log in span.get("logs") or ()
+        )
+        spans.append(
+            Span(
+                trace_id,
+                span_id,
+                hex_id(parent["spanID"] if parent else span.get("parentSpanID")),
+                who,
+                str(span.get("operationName") or ""),
+                int(span["startTime"]),
+                float(span.get("duration") or 0) / 1000,
+                failed(tags),
+                peer_of(tags) if tags.get("span.kind") in ("client", "producer") else None,
+                [line for line in events if line],
+            )
+        )
+    return spans
+
+
+def _pairs(tags: Iterable[Mapping[str, Any]] | None) -> dict[str, Any]:
+    return {tag["key"]: tag.get("value") for tag in tags or ()}
+
+
+def _owner(process: Mapping[str, Any], own: Labels) -> Identity:
+    return identify(_pairs(process.get("tags")) | {"service.name": process["serviceName"]}, own)

@@ -1,0 +1,90 @@
+"""What each source gave, joined so that a service has one name."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from rca_agents.telemetry.components import service_of
+from rca_agents.telemetry.live.identity import Identity, name_key
+from rca_agents.telemetry.snapshot import TABLES
+
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+"""What reading JSON of another shape than its format documents may raise."""
+
+
+@dataclass
+class Part:
+    """One source's tables, with its own names in their `component` column."""
+
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    identities: set[Identity] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return sum(table.height for table in self.tables.values())
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """A list short enough for a note."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" * (len(listed) > most))
+
+
+def join(parts: Sequence[Part], aliases: Mapping[str, str]) -> Part:
+    """Where sources differ on a service's name, the earlier one's is kept."""
+    service_names: dict[str, str] = {}
+    pods: dict[str, str] = {}
+    nodes: dict[str, str] = {}
+    joined = Part(notes=[note for part in parts for note in part.notes])
+    frames: dict[str, list[pl.DataFrame]] = defaultdict(list)
+    for part in parts:
+        names = _service_names(part.identities, service_names, pods, aliases)
+        renamed = {}
+        for who in sorted(part.identities, key=str):
+            service = names.get(who.service or "")
+            if who.pod and service:
+                service = pods.setdefault(who.pod, service)
+            known = who._replace(service=service)
+            joined.identities.add(known)
+            if known.component != who.component:
+                renamed[who.component] = known.component
+            if who.node and service:
+                nodes.setdefault(known.component, who.node)
+        service_names = {name_key(name): name for name in names.values()} | service_names
+        for name, table in part.tables.items():
+            frames[name].append(table.with_columns(pl.col("component").replace(renamed)))
+    joined.tables = {name: pl.concat(tables) for name, tables in frames.items()}
+    services = {who.component: who.service or who.component for who in joined.identities}
+    rows = [(name, services[name], nodes.get(name)) for name in sorted(services)]
+    joined.tables["components"] = pl.DataFrame(rows, TABLES["components"], orient="row")
+    return joined
+
+
+def _service_names(
+    identities: set[Identity],
+    by_key: Mapping[str, str],
+    pods: Mapping[str, str],
+    aliases: Mapping[str, str],
+) -> dict[str, str]:
+    """Each of a source's service names, to the name that the joined tables use."""
+    ordered = sorted(identities, key=str)
+    # A label that names a pod's service says more than the pod's own name does.
+    declared = {w.pod: w.service for w in ordered if w.pod and w.service != service_of(w.pod)}
+    same_pod = {
+        who.service: name
+        for who in ordered
+        if who.pod and (name := pods.get(who.pod) or declared.get(who.pod))
+    }
+    earlier = set(by_key.values())
+    names = {}
+    for who in ordered:
+        if not (name := who.service):
+            continue
+        if name not in aliases and name not in earlier:
+            name = same_pod.get(name, name)
+            name = by_key.get(name_key(name), name)
+        names[who.service] = aliases.get(name, name)
+    return names

@@ -1,0 +1,103 @@
+"""Log records in any shape, to the table of logs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from rca_agents.telemetry.live.identity import Identity, plain
+from rca_agents.telemetry.snapshot import TABLES, TIME
+
+MESSAGE_KEYS = ("message", "msg", "body", "body_text", "log", "text", "line", "textpayload")
+LEVEL_KEYS = (
+    "level",
+    "log_level",
+    "loglevel",
+    "severity_text",
+    "severitytext",
+    "severity",
+    "levelname",
+    "lvl",
+    "detected_level",
+)
+_TRACE_KEYS = ("trace_id", "traceid")
+_SPAN_KEYS = ("span_id", "spanid")
+_STACK_KEYS = ("exception_stacktrace", "error_stack_trace", "stack_trace", "stacktrace", "exc_info")
+_MAX_MESSAGE = 16_384
+"""Room for a stack trace. Anything longer is a dump, and would only fill memory."""
+_MAX_DEPTH = 8
+
+
+class Line(NamedTuple):
+    time: int
+    """Microseconds since the epoch."""
+    who: Identity
+    level: str | None
+    message: str
+    trace_id: str | None = None
+    span_id: str | None = None
+
+
+def hex_id(value: object) -> str | None:
+    """One spelling of an id: Jaeger drops leading zeros, which a log's copy of it keeps."""
+    digits = str(value or "").lower().lstrip("0")
+    return digits.zfill(32 if len(digits) > 16 else 16) if digits else None
+
+
+def flatten(document: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for key, value in document.items():
+        if isinstance(value, dict) and prefix.count(".") < _MAX_DEPTH:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def line_from(time: int, who: Identity, fields: Mapping[str, object], text: str | None) -> Line:
+    """`text` is the line, where the source says which field that is."""
+    found = {plain(key): value for key, value in fields.items() if value not in (None, "")}
+
+    def first(keys: Sequence[str]) -> str | None:
+        return next((str(found[key]) for key in keys if key in found), None)
+
+    message = text if text is not None else first(MESSAGE_KEYS) or ""
+    # A container runtime wraps the line in JSON, and the program's own line may be JSON too.
+    for _ in range(2):
+        if not (inner := _structured(message)):
+            break
+        found = inner | found
+        message = next((str(inner[key]) for key in MESSAGE_KEYS if key in inner), message)
+    if (stack := first(_STACK_KEYS)) and stack not in message:
+        message = f"{message}\n{stack}"
+    ids = hex_id(first(_TRACE_KEYS)), hex_id(first(_SPAN_KEYS))
+    return Line(time, who, first(LEVEL_KEYS), message.rstrip()[:_MAX_MESSAGE], *ids)
+
+
+def _structured(message: str) -> dict[str, object]:
+    if not message.startswith("{"):
+        return {}
+    try:
+        fields = flatten(json.loads(message))
+    except (ValueError, RecursionError):
+        return {}
+    return {plain(key): value for key, value in fields.items() if value not in (None, "")}
+
+
+def logs_table(lines: Sequence[Line]) -> pl.DataFrame:
+    rows = [
+        # JSON can spell half of a surrogate pair, which UTF-8 cannot.
+        (time, who.component, level, message.encode(errors="replace").decode(), trace, span)
+        for time, who, level, message, trace, span in lines
+    ]
+    table = pl.DataFrame(rows, dict(TABLES["logs"]) | {"time": pl.Int64()}, orient="row")
+    return table.with_columns(pl.col("time").cast(TIME), level=_level())
+
+
+def _level() -> pl.Expr:
+    words = r"\b(TRACE|DEBUG|INFO|WARN|ERROR|FATAL|CRIT|SEVERE|PANIC)"
+    stated = pl.col("level").str.to_uppercase().str.extract(words)
+    return pl.coalesce(stated, pl.col("message").str.head(120).str.extract(words)).replace(
+        {"TRACE": "DEBUG"} | dict.fromkeys(("FATAL", "CRIT", "SEVERE", "PANIC"), "ERROR")
+    )

@@ -1,0 +1,158 @@
+"""Logs from OpenSearch or Elasticsearch. Only searches are sent, so no scroll is left open."""
+
+import contextlib
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from rca_agents.telemetry.live.config import OpenSearch, Sources
+from rca_agents.telemetry.live.endpoint import Endpoint, SourceError
+from rca_agents.telemetry.live.identity import Identity, identify, identifying_keys, plain
+from rca_agents.telemetry.live.joining import Part
+from rca_agents.telemetry.live.lines import LEVEL_KEYS, MESSAGE_KEYS, flatten, line_from
+from rca_agents.telemetry.live.log_pages import ERROR_WORDS, Entry, read_logs
+from rca_agents.telemetry.live.period import Period
+from rca_agents.telemetry.live.scope import chosen_keys, labels_in
+
+_NOT_LOGS = (".*", "*jaeger-*", "otel-v1-apm-*", "security-auditlog-*", "top_queries-*")
+_TIME_FIELDS = ("@timestamp", "timestamp", "time", "observedTimestamp")
+_MILLISECONDS = 1000
+
+_Fields = Mapping[str, Mapping[str, Any]]
+
+
+def probe(endpoint: Endpoint, sources: Sources, period: Period) -> str:
+    assert sources.opensearch
+    fields = _fields(endpoint, sources.opensearch)
+    return f"logs timed by {_time_fields(sources.opensearch, fields)[0]}" if fields else "no index"
+
+
+def read(endpoint: Endpoint, sources: Sources, period: Period) -> Part:
+    config = sources.opensearch
+    assert config
+    fields = _fields(endpoint, config)
+    if not fields:
+        return Part(notes=[f"no index matches '{config.index}'."])
+    times = _time_fields(config, fields)
+    texts = [config.message_field] if config.message_field else _named(fields, MESSAGE_KEYS)
+    if not texts:
+        raise SourceError("no field holds a log's message. Name one as message_field")
+    levels = [config.level_field] if config.level_field else _named(fields, LEVEL_KEYS)
+    filters = [_any_of([{"exists": {"field": field}} for field in texts]), *_scope(sources, fields)]
+    words = " ".join(ERROR_WORDS)
+    erroneous = {"multi_match": {"query": words, "fields": texts + levels, "lenient": True}}
+    identifying = identifying_keys(sources.labels)
+    owners: dict[tuple[tuple[str, str], ...], Identity] = {}
+
+    def entry(hit: Mapping[str, Any], time_field: str) -> Entry:
+        document, tick = flatten(hit["_source"]), int(hit["sort"][0])
+        labels = tuple(
+            (k, v) for k, v in document.items() if isinstance(v, str) and plain(k) in identifying
+        )
+        if labels not in owners:
+            owners[labels] = identify(dict(labels), sources.labels)
+        if config.level_field:
+            document["level"] = document.get(config.level_field)
+        text = str(document.get(config.message_field, "")) if config.message_field else None
+        line = line_from(_precise(tick, document.get(time_field)), owners[labels], document, text)
+        return Entry(tick, (hit["_index"], hit["_id"]), line)
+
+    def page(first: int, stop: int, limit: int, errors: bool) -> list[Entry]:
+        entries = []
+        # Shippers differ in their field of time. A document is found by the first that it has.
+        for index, field in enumerate(times):
+            during = {"range": {field: {"gte": first, "lt": stop, "format": "epoch_millis"}}}
+            query = {
+                "filter": [during, *filters, *([erroneous] if errors else [])],
+                "must_not": [{"exists": {"field": earlier}} for earlier in times[:index]],
+            }
+            order = {"order": "desc", "unmapped_type": "date", "numeric_type": "date"}
+            body = {
+                "size": limit,
+                "query": {"bool": query},
+                "sort": [{field: order}],
+                "track_total_hits": False,
+                "timeout": f"{int(endpoint.limits.timeout * 900)}ms",
+            }
+            entries += [entry(hit, field) for hit in _hits(endpoint, config, body)]
+        return sorted(entries, key=lambda found: -found.tick)[:limit]
+
+    return read_logs(endpoint, page, _MILLISECONDS, period)
+
+
+def _path(config: OpenSearch, action: str) -> str:
+    others = [f"-{name}" for name in _NOT_LOGS] if config.index == "*" else []
+    return f"/{quote(','.join([config.index, *others]), safe='*,')}/{action}"
+
+
+def _fields(endpoint: Endpoint, config: OpenSearch) -> _Fields:
+    params = {"fields": "*", "ignore_unavailable": "true"}
+    reply = endpoint.json(_path(config, "_field_caps"), params)
+    if "fields" not in reply:
+        raise SourceError("the reply is not OpenSearch's. Check the URL and its path")
+    return {
+        name: types
+        for name, types in reply["fields"].items()
+        if not name.startswith("_") and types.keys() - {"object", "nested"}
+    }
+
+
+def _time_fields(config: OpenSearch, fields: _Fields) -> list[str]:
+    dates = sorted(name for name, types in fields.items() if types.keys() & {"date", "date_nanos"})
+    if config.time_field:
+        found = [name for name in dates if name == config.time_field]
+    else:
+        found = [name for name in _TIME_FIELDS if name in dates] or dates[:1]
+    if not found:
+        raise SourceError(
+            f"{config.time_field or 'no field'} is {'not ' * bool(config.time_field)}mapped as a "
+            "date. Name the logs' index as index, and a date as time_field"
+        )
+    return found
+
+
+def _named(fields: _Fields, keys: tuple[str, ...]) -> list[str]:
+    return [name for name in fields if plain(name) in keys and not name.endswith(".keyword")]
+
+
+def _any_of(queries: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"bool": {"should": queries, "minimum_should_match": 1}}
+
+
+def _scope(sources: Sources, fields: _Fields) -> list[dict[str, Any]]:
+    assert sources.opensearch
+    filters: list[dict[str, Any]] = []
+    if sources.opensearch.query:
+        filters.append({"query_string": {"query": sources.opensearch.query}})
+    texts = [name for name, types in fields.items() if types.keys() <= {"text", "keyword"}]
+    if sources.namespace and (spaces := labels_in("namespace", texts, sources)):
+        nowhere = {"bool": {"must_not": [{"exists": {"field": field}} for field in spaces]}}
+        there: list[dict[str, Any]] = [{"match_phrase": {f: sources.namespace}} for f in spaces]
+        filters.append(_any_of([*there, nowhere]))
+    naming = labels_in("pod", texts, sources) + labels_in("service", texts, sources)
+    if sources.services and (exact := [name for name in naming if "keyword" in fields[name]]):
+        spellings = "|".join("[-_. ]?".join(filter(str.isalnum, k)) for k in chosen_keys(sources))
+        pattern = {"value": f"(.*[-/])?({spellings}).*", "case_insensitive": True}
+        filters.append(_any_of([{"regexp": {field: pattern}} for field in exact]))
+    return filters
+
+
+def _hits(endpoint: Endpoint, config: OpenSearch, body: Mapping[str, Any]) -> list[Any]:
+    reply = endpoint.json(_path(config, "_search"), {"ignore_unavailable": "true"}, body)
+    shards = reply.get("_shards") or {}
+    if reply.get("timed_out") or reply.get("terminated_early"):
+        endpoint.warn("a search timed out, so its reply is partial")
+    if shards.get("failed"):
+        reason = (shards.get("failures") or [{}])[0].get("reason", {}).get("reason", "")
+        endpoint.warn(f"{shards['failed']} shards failed, so the reply is partial ({reason})")
+    return list(reply["hits"]["hits"])
+
+
+def _precise(milliseconds: int, written: object) -> int:
+    """The order of a request's lines is in the microseconds, which the index has dropped."""
+    with contextlib.suppress(ValueError):
+        moment = datetime.fromisoformat(str(written))
+        if moment.microsecond // 1000 == milliseconds % 1000:
+            return milliseconds * 1000 + moment.microsecond % 1000
+    return milliseconds * 1000

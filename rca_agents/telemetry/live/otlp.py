@@ -1,0 +1,110 @@
+"""Spans and logs in OTLP's JSON encoding, as the Collector's file exporter writes it."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rca_agents.telemetry.live.config import Labels
+from rca_agents.telemetry.live.identity import Identity, identify
+from rca_agents.telemetry.live.lines import Line, hex_id, line_from
+from rca_agents.telemetry.live.traces import Span, event_line, failed, peer_of
+
+_CALLING = (3, 4, "SPAN_KIND_CLIENT", "SPAN_KIND_PRODUCER")
+_FAILED = (2, "STATUS_CODE_ERROR")
+_SEVERITIES = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+"""Each has four numbers, from 1."""
+
+
+def records(document: Mapping[str, Any], signal: str) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Each record of Spans, Logs or Metrics, with its resource's attributes."""
+    leaf = {"Spans": "spans", "Logs": "logRecords", "Metrics": "metrics"}[signal]
+    older = document.get("batches") if signal == "Spans" else None  # Tempo's download
+    for resource in document.get(f"resource{signal}") or older or ():
+        shared = attributes(resource.get("resource") or {})
+        scopes = resource.get(f"scope{signal}") or resource.get(f"instrumentationLibrary{signal}")
+        for scope in scopes or ():
+            for record in scope.get(leaf) or ():
+                yield shared, record
+
+
+def attributes(holder: Mapping[str, Any], key: str = "attributes") -> dict[str, Any]:
+    return {pair["key"]: _value(pair.get("value") or {}) for pair in holder.get(key) or ()}
+
+
+def _value(value: Mapping[str, Any]) -> Any:
+    if "kvlistValue" in value:
+        return attributes(value["kvlistValue"], "values")
+    if "arrayValue" in value:
+        return [_value(item) for item in value["arrayValue"].get("values") or ()]
+    return next(iter(value.values()), None)
+
+
+def microseconds(nanoseconds: str | int | None) -> int:
+    """A time of 0 means that it is not known."""
+    if not 0 < (number := int(nanoseconds or 0)) < 2**63:
+        raise ValueError("no time")
+    return number // 1000
+
+
+def _id(text: str | None) -> str | None:
+    # OTLP asks for hex. Protobuf's own JSON encoder, which some tools use, writes base64.
+    return hex_id(base64.b64decode(text).hex() if text and text.endswith("=") else text)
+
+
+class Owners:
+    """Identifies a resource once, for all of its records."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Identity] = (None, Identity())
+
+    def of(self, resource: Mapping[str, Any]) -> Identity:
+        if self._last[0] is not resource:
+            self._last = resource, identify(resource, Labels())
+        return self._last[1]
+
+
+def span_from(record: Mapping[str, Any], who: Identity) -> Span:
+    tags, start = attributes(record), microseconds(record["startTimeUnixNano"])
+    trace_id, span_id = _id(record["traceId"]) or "", _id(record["spanId"]) or ""
+    events = (
+        event_line(
+            microseconds(event.get("timeUnixNano") or record["startTimeUnixNano"]),
+            {"event": event.get("name")} | attributes(event),
+            who,
+            trace_id,
+            span_id,
+        )
+        for event in record.get("events") or ()
+    )
+    return Span(
+        trace_id,
+        span_id,
+        _id(record.get("parentSpanId")),
+        who,
+        str(record.get("name") or ""),
+        start,
+        max(microseconds(record["endTimeUnixNano"]) - start, 0) / 1000,
+        (record.get("status") or {}).get("code") in _FAILED or failed(tags),
+        peer_of(tags) if record.get("kind") in _CALLING else None,
+        [line for line in events if line],
+    )
+
+
+def log_from(record: Mapping[str, Any], who: Identity) -> Line:
+    time = microseconds(int(record.get("timeUnixNano") or 0) or record["observedTimeUnixNano"])
+    number = record.get("severityNumber")
+    if isinstance(number, int):
+        level = _SEVERITIES[(number - 1) // 4] if 1 <= number <= 24 else None
+    else:
+        level = next((name for name in _SEVERITIES if name in str(number)), None)
+    stated = {
+        "level": level or record.get("severityText"),
+        "trace_id": _id(record.get("traceId")),
+        "span_id": _id(record.get("spanId")),
+    }
+    fields = attributes(record) | {key: value for key, value in stated.items() if value}
+    body = _value(record.get("body") or {})
+    return line_from(
+        time, who, fields, json.dumps(body) if isinstance(body, dict) else body and str(body)
+    )

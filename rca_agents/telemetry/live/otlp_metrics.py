@@ -1,0 +1,150 @@
+"""OTLP's metrics. With no server to do it, counters become rates and histograms quantiles here."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from rca_agents.telemetry.live.config import Labels
+from rca_agents.telemetry.live.identity import Identity, plain
+from rca_agents.telemetry.live.joining import Part
+from rca_agents.telemetry.live.otlp import attributes, microseconds
+from rca_agents.telemetry.live.series import (
+    QUANTILES,
+    Column,
+    counter_columns,
+    gauge_combine,
+    kept_keys,
+    latency_name,
+    metrics_table,
+    qualified,
+    quantile_name,
+)
+from rca_agents.telemetry.snapshot import TIME
+
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "By": "bytes", "%": "percent"}
+_DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
+_NO_RECORDED_VALUE = 1
+_KEEP = kept_keys(Labels())
+
+_Bucket = tuple[float, float]
+_TOTAL: _Bucket = (-math.inf, math.inf)
+"""Stands beside a histogram's buckets for its count, and alone for a counter's value."""
+
+
+class _Stream(NamedTuple):
+    who: Identity
+    name: str
+    labels: tuple[tuple[str, str], ...]
+    resource: str
+    delta: bool
+
+
+class _Point(NamedTuple):
+    began: int
+    counts: dict[_Bucket, float]
+
+
+class Metrics:
+    """Collects the points of many documents, since a rate needs the point before."""
+
+    def __init__(self) -> None:
+        self._gauges: dict[_Stream, dict[int, float]] = defaultdict(dict)
+        self._counters: dict[_Stream, dict[int, _Point]] = defaultdict(dict)
+
+    def add(self, metric: Mapping[str, Any], who: Identity, resource: Mapping[str, Any]) -> None:
+        name, unit = plain(metric["name"]), _UNITS.get(metric.get("unit", ""), "")
+        name += f"_{unit}" if unit not in name else ""
+        kinds = ("gauge", "sum", "histogram", "exponentialHistogram", "summary")
+        kind = next((kind for kind in kinds if kind in metric), "")
+        data = metric[kind]
+        delta = data.get("aggregationTemporality") in _DELTA
+        for point in data.get("dataPoints") or ():
+            if int(point.get("flags") or 0) & _NO_RECORDED_VALUE:
+                continue
+            labels = tuple(sorted((key, str(value)) for key, value in attributes(point).items()))
+            stream = _Stream(who, name, labels, str(resource), delta)
+            time = microseconds(point["timeUnixNano"])
+            began = int(point.get("startTimeUnixNano") or 0) // 1000
+            if kind in ("gauge", "sum"):
+                value = float(point.get("asDouble") or point.get("asInt") or 0)
+                if kind == "sum" and (data.get("isMonotonic") or delta):
+                    self._counters[stream][time] = _Point(began, {_TOTAL: value})
+                else:
+                    self._gauges[stream][time] = value
+                continue
+            counts = {_TOTAL: float(point.get("count") or 0)} | _buckets(point)
+            self._counters[stream._replace(name=f"{name}_count")][time] = _Point(began, counts)
+            for given in point.get("quantileValues") or ():
+                title = quantile_name(name, float(given.get("quantile") or 0))
+                self._gauges[stream._replace(name=title)][time] = float(given.get("value") or 0)
+
+    def part(self) -> Part:
+        series: list[tuple[list[Column], dict[int, float]]] = []
+        for stream, values in self._gauges.items():
+            name = qualified(latency_name(stream.name), dict(stream.labels), _KEEP)
+            series.append(([Column(stream.who.component, name, gauge_combine(name))], values))
+        # Quantiles cannot be added, so the buckets of a component's streams are.
+        merged: dict[tuple[str, str], dict[int, Counter[_Bucket]]] = defaultdict(dict)
+        for stream, points in self._counters.items():
+            rates = dict(_rates(points, stream.delta))
+            columns = counter_columns(stream.who.component, stream.name, dict(stream.labels), _KEEP)
+            series.append((columns, {time: counts.pop(_TOTAL) for time, counts in rates.items()}))
+            histogram = merged[stream.who.component, stream.name.removesuffix("_count")]
+            for time, counts in rates.items():
+                if counts:
+                    histogram.setdefault(time, Counter()).update(counts)
+        for (component, name), histogram in merged.items():
+            for q in QUANTILES:
+                values = {time: _quantile(counts, q) for time, counts in histogram.items()}
+                series.append(([Column(component, quantile_name(name, q), "max")], values))
+        rows = [(i, *point) for i, (_, values) in enumerate(series) for point in values.items()]
+        schema = {"series": pl.UInt32, "time": pl.Int64, "value": pl.Float64}
+        table = pl.DataFrame(rows, schema, orient="row").with_columns(pl.col("time").cast(TIME))
+        plan = [(i, column) for i, (columns, _) in enumerate(series) for column in columns]
+        owners = {stream.who for stream in (*self._gauges, *self._counters)}
+        return Part({"metrics": metrics_table(table, plan)}, owners)
+
+
+def _buckets(point: Mapping[str, Any]) -> dict[_Bucket, float]:
+    """Each bucket's bounds, to its count."""
+    if "positive" in point:
+        base = 2**2.0 ** -int(point.get("scale") or 0)
+        offset = int(point["positive"].get("offset") or 0)
+        counts = enumerate(point["positive"].get("bucketCounts") or (), start=offset)
+        found = {(base**i, base ** (i + 1)): float(count) for i, count in counts}
+        return found | {(0.0, 0.0): float(point.get("zeroCount") or 0)}
+    bounds = [float(bound) for bound in point.get("explicitBounds") or ()]
+    # The last bucket has no upper bound. As in Prometheus, it reads as its lower one.
+    edges = zip([0.0, *bounds], bounds + bounds[-1:], strict=False)
+    return dict(zip(edges, map(float, point.get("bucketCounts") or ()), strict=False))
+
+
+def _rates(points: Mapping[int, _Point], delta: bool) -> Iterator[tuple[int, dict[_Bucket, float]]]:
+    """Counts a second. After a reset, a cumulative point counts from nothing."""
+    then, before = 0, _Point(0, {})
+    for time, point in sorted(points.items()):
+        if delta:
+            since, counts = point.began or then, point.counts
+        elif point.counts[_TOTAL] < before.counts.get(_TOTAL, 0) or point.began > then > 0:
+            since, counts = then, point.counts
+        else:
+            since = then
+            counts = {key: n - before.counts.get(key, 0) for key, n in point.counts.items()}
+            # An exponential histogram that changes its scale has other buckets than before.
+            if any(n and key not in counts for key, n in before.counts.items()):
+                counts = {_TOTAL: counts[_TOTAL]}
+        if 0 < since < time:
+            yield time, {key: n * 1e6 / (time - since) for key, n in counts.items()}
+        then, before = time, point
+
+
+def _quantile(counts: Mapping[_Bucket, float], quantile: float) -> float:
+    rank = quantile * sum(counts.values())
+    for (low, high), count in sorted(counts.items()):
+        if count > 0 and rank <= count:
+            return low + (high - low) * rank / count
+        rank -= count
+    return math.nan

@@ -1,0 +1,163 @@
+"""Metric series under names that say what they measure, for Prometheus and OTLP alike."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from rca_agents.telemetry.live.config import Labels
+from rca_agents.telemetry.live.identity import plain
+
+QUANTILES = (0.5, 0.95)
+"""The usual request, and the tail. At light traffic a higher quantile is one request's luck."""
+
+_MEANINGFUL = (
+    "mode",
+    "cpu_mode",
+    "state",
+    "phase",
+    "reason",
+    "condition",
+    "direction",
+    "area",
+    "jvm_memory_type",
+    "resource",
+    "level",
+    "quantile",
+    "mountpoint",
+    "queue",
+    "topic",
+    "pool",
+)
+"""A sum over one of these, such as idle and busy time, would mean nothing."""
+_CODES = (
+    "code",
+    "status",
+    "status_code",
+    "response_code",
+    "http_status",
+    "http_status_code",
+    "http_response_status_code",
+    "grpc_code",
+    "grpc_status",
+    "result",
+    "outcome",
+)
+OUTCOME_KEYS = (*_CODES, "error", "error_type", "success")
+_FAILURE = re.compile(
+    r"5(\d\d|xx)|(status_code_|server_)?err(or)?|fail(ed|ure)?|timeout"
+    r"|internal|unavailable|deadline_?exceeded|resource_?exhausted|data_?loss",
+    re.IGNORECASE,
+)
+_TIME_WORDS = re.compile(r"(_(duration|latency|time|seconds|milliseconds|microseconds|ms))+$")
+_NOT_ADDITIVE = re.compile(
+    r"ratio|percent|pct|utili[sz]ation|latency|duration|seconds|quantile|_p\d\d|_max|_avg|_mean"
+    r"|temperature|celsius"
+)
+
+Combine = Literal["sum", "max", "failed_share"]
+
+
+class Column(NamedTuple):
+    """Where one series' points go. Series with the same component and name are combined."""
+
+    component: str
+    name: str
+    combine: Combine
+    failed: bool = False
+    scale: float = 1.0
+
+
+def kept_keys(own: Labels) -> tuple[str, ...]:
+    return (*map(plain, own.keep), *_MEANINGFUL)
+
+
+def qualified(name: str, labels: Mapping[str, object], keys: Sequence[str]) -> str:
+    """The name, with the labels that tell its series apart."""
+    pairs = sorted(f"{key}={value}" for key, value in labels.items() if plain(key) in keys)
+    return f"{name}{{{','.join(pairs)}}}" if pairs else name
+
+
+def gauge_combine(name: str) -> Combine:
+    return "max" if _NOT_ADDITIVE.search(name.lower()) else "sum"
+
+
+def quantile_name(histogram: str, quantile: float) -> str:
+    return f"{latency_name(histogram)}_p{round(quantile * 100)}"
+
+
+def latency_name(name: str) -> str:
+    """Micrometer calls its latency `http_server_requests_seconds`."""
+    if re.search("latency|duration", name) or not re.search("request|rpc|http|query|call", name):
+        return name
+    return re.sub(r"_((milli|micro)?seconds|ms)$", r"_latency_\1", name)
+
+
+def counter_columns(
+    component: str, counter: str, labels: Mapping[str, object], keys: Sequence[str]
+) -> list[Column]:
+    """For a counter's rate: that rate, and the share that failed where a label tells."""
+    stem = counter.removesuffix("_total")
+    if cpu := re.fullmatch(r"(.*cpu.*)_(seconds|time)", stem):
+        name = qualified(f"{cpu[1]}_percent", labels, keys)  # of one core
+        return [Column(component, name, "sum", scale=100)]
+    if counter.endswith("_count"):  # a latency histogram's count is traffic, not latency
+        stem = _TIME_WORDS.sub("", counter.removesuffix("_count"))
+    columns = [Column(component, qualified(f"{stem}_per_second", labels, keys), "sum")]
+    outcomes = {plain(k): str(v).lower() for k, v in labels.items() if plain(k) in OUTCOME_KEYS}
+    if outcomes:
+        failed = (
+            any(_FAILURE.fullmatch(outcomes.get(key, "")) for key in _CODES)
+            or outcomes.get("error", "") not in ("", "false", "none", "0")
+            or outcomes.get("success") == "false"
+            or "error_type" in outcomes
+        )
+        name = qualified(f"{stem}_error_ratio", labels, keys)
+        columns.append(Column(component, name, "failed_share", failed))
+    return columns
+
+
+def metrics_table(points: pl.DataFrame, columns: Sequence[tuple[int, Column]]) -> pl.DataFrame:
+    """`points` has `series`, `time` and `value`; `columns` says where each series goes."""
+    plan = pl.DataFrame(
+        [(series, *column) for series, column in columns],
+        schema={
+            "series": pl.UInt32,
+            "component": pl.String,
+            "name": pl.String,
+            "combine": pl.Enum(("sum", "max", "failed_share")),
+            "failed": pl.Boolean,
+            "scale": pl.Float64,
+        },
+        orient="row",
+    ).with_columns(target=pl.col("series").rank("ordinal").min().over("component", "name"))
+    alone = (pl.len().over("target") == 1) & (pl.col("combine") != "failed_share")
+    plan = plan.with_columns(alone=alone)
+    value, how = pl.col("value") * pl.col("scale"), pl.col("combine")
+    finite = points.lazy().filter(pl.col("value").is_finite())
+
+    def rows(chosen: pl.Expr) -> pl.LazyFrame:
+        return finite.join(plan.lazy().filter(chosen), on="series", maintain_order="left")
+
+    combined = (
+        rows(~pl.col("alone"))
+        .group_by("target", "time")
+        .agg(
+            pl.col("component", "name", "combine").first(),
+            total=value.sum(),
+            largest=value.max(),
+            bad=(value * pl.col("failed")).sum(),
+        )
+        .with_columns(
+            value=pl.when(how == "sum")
+            .then("total")
+            .when(how == "max")
+            .then("largest")
+            .otherwise(pl.col("bad") / pl.col("total"))
+        )
+        .filter(pl.col("value").is_finite())
+        .sort("target", "time")
+    )
+    tables = (rows(pl.col("alone")).with_columns(value=value), combined)
+    return pl.concat(t.select("time", "component", "name", "value") for t in tables).collect()
