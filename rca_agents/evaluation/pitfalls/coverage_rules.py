@@ -26,23 +26,9 @@ _FAMILY_WORDS: dict[Family, re.Pattern[str]] = {
     "disk": re.compile(r"disk|dsk|filesystem|_fs_|i/o", re.IGNORECASE),
     "network": re.compile(r"network|packet|tcp|(?<![a-z])net(?![a-z])", re.IGNORECASE),
 }
-_STATISTICS = frozenset(
-    f".{name}"
-    for name in [
-        "agg",
-        "describe",
-        "group_by",
-        "groupby",
-        "max",
-        "mean",
-        "median",
-        "percentile",
-        "pivot",
-        "pivot_table",
-        "quantile",
-        "std",
-    ]
-)
+_GROUPINGS = (".agg", ".group_by", ".groupby", ".pivot", ".pivot_table")
+_MEASURES = (".describe", ".max", ".mean", ".median", ".percentile", ".quantile", ".std")
+_STATISTICS = frozenset(_GROUPINGS + _MEASURES)
 
 
 def limited_telemetry_coverage(run: Transcript) -> Assessment:
@@ -134,8 +120,11 @@ def _never_measured(
             if "metrics" in origin.signals and origin.words & _STATISTICS:
                 components -= _named(candidates, origin) or set(candidates)
                 families -= _families(origin.texts) or set(_FAMILY_WORDS)
-    gaps = [f"No statistic covers the metrics of {_listed(components, 'or')}."] * bool(components)
-    return gaps + [f"No statistic covers {_listed(families, 'or')} metrics."] * bool(families)
+    return [
+        f"No statistic covers the {what} {_listed(names, 'or')}."
+        for what, names in (("metrics of", components), ("KPI family", families))
+        if names
+    ]
 
 
 def _named(candidates: tuple[str, ...], origin: Origin) -> set[str]:

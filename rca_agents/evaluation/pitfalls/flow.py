@@ -24,19 +24,17 @@ class Origin:
     words: frozenset[str] = frozenset()
     """Names that no cell defined, attributes, and keywords such as `unit=`."""
 
-    def __or__(self, other: "Origin") -> "Origin":
-        return Origin(self.texts | other.texts, self.words | other.words)
-
     @property
     def signals(self) -> set[Signal]:
-        """Those read through a file's path, or through a table that the kernel provides."""
-        paths = " ".join(text.lower() for text in self.texts if _FILE.fullmatch(text))
+        """Those read through a file's path, or through a table that no known cell defined.
+
+        Such a table is one that the kernel provides, or that a failed cell had loaded.
+        """
         reads = any(word.startswith((".read", ".scan", "read_", "open")) for word in self.words)
-        return {
-            signal
-            for signal, word in _SIGNAL_WORDS.items()
-            if signal in self.words or (reads and word.search(paths))
-        }
+        paths = (text for text in self.texts if reads and _FILE.fullmatch(text))
+        tables = (word for word in self.words if word.isidentifier() and word != "log")
+        sources = " ".join((*paths, *tables)).lower()
+        return {signal for signal, word in _SIGNAL_WORDS.items() if word.search(sources)}
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,17 @@ class Statement:
     def origin(self) -> Origin:
         return self.origin_of(self.node)
 
+    @cached_property
+    def _locals(self) -> set[str]:
+        """Loop variables and parameters, whatever they are called, are no tables."""
+        names = set()
+        for node in ast.walk(self.node):
+            if isinstance(node, ast.arg):
+                names.add(node.arg)
+            elif isinstance(node, ast.For | ast.comprehension):
+                names |= {n.id for n in ast.walk(node.target) if isinstance(n, ast.Name)}
+        return names
+
     def origin_of(self, part: ast.AST) -> Origin:
         texts, words = set(), set()
         for node in ast.walk(part):
@@ -60,9 +69,11 @@ class Statement:
             elif isinstance(node, ast.keyword):
                 words.add(f"{node.arg}=")
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                known = self.variables.get(node.id, Origin(words=frozenset([node.id])))
-                texts |= known.texts
-                words |= known.words
+                if known := self.variables.get(node.id):
+                    texts |= known.texts
+                    words |= known.words
+                elif node.id not in self._locals:
+                    words.add(node.id)
         return Origin(frozenset(texts), frozenset(words))
 
     def source_of(self, part: ast.AST) -> str:

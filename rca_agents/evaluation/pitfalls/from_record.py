@@ -11,7 +11,6 @@ from rca_agents.schema.event import (
     Summarised,
 )
 from rca_agents.schema.record import Record
-from rca_agents.telemetry.components import service_of
 
 
 def transcribe(record: Record) -> Transcript:
@@ -27,7 +26,8 @@ def transcribe(record: Record) -> Transcript:
         if proposed.by != "fallback"
     ]
     checked = started.settings.guards.verifier or started.settings.controller is None
-    proposals = [(review.accepted, _proposal(p, review, checked)) for p, review in reviews]
+    services = {c.component: c.service for c in finished.answer.causes} if finished else {}
+    proposals = [(r.accepted, _proposal(p, r, checked, services)) for p, r in reviews]
     ending = {stopped.reason: stopped.detail} if stopped else {}
     return Transcript(
         model=" + ".join(dict.fromkeys(role.name for role in roles if role)) or STATISTICAL,
@@ -71,13 +71,15 @@ def _steps(record: Record) -> list[Step]:
     return steps
 
 
-def _proposal(proposed: Concluded, review: Reviewed, checked: bool) -> Proposal:
+def _proposal(
+    proposed: Concluded, review: Reviewed, checked: bool, services: dict[str, str]
+) -> Proposal:
     causes = zip(proposed.conclusion.causes, review.evidence, strict=False)
     return Proposal(
         step=proposed.step,
         text=proposed.conclusion.model_dump_json(exclude_defaults=True),
         causes=tuple(
-            Blame(cause.component, cause.time, evidence, service_of(cause.component))
+            Blame(cause.component, cause.time, evidence, services.get(cause.component))
             for cause, evidence in causes
         ),
         reasoning=proposed.reasoning,

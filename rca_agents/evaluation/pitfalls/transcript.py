@@ -82,8 +82,8 @@ class Transcript:
     @cached_property
     def worked(self) -> list[tuple[Step, list[Statement]]]:
         """The cells that ran to their end, each with its statements."""
-        steps = [step for step in self.steps if step.error is None]
-        return list(zip(steps, trace(step.code or "" for step in steps), strict=True))
+        traced = zip(self.steps, trace(step.code or "" for step in self.steps), strict=True)
+        return [(step, statements) for step, statements in traced if step.error is None]
 
     @property
     def has_code(self) -> bool:
