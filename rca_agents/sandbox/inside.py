@@ -1,0 +1,192 @@
+"""The kernel's side: ipykernel on sockets that the host opened, and printing straight to a pipe.
+
+The pipe keeps the output of Python, C and child processes in order, holds back a cell that floods
+it, and survives a crash. Nothing here is a defence, since a cell can undo it: the host checks again.
+"""
+
+import faulthandler
+import gc
+import json
+import linecache
+import os
+import resource
+import shutil
+import sys
+import traceback
+import zlib
+from typing import Any
+
+import zmq
+from IPython.core.compilerop import CachingCompiler
+from ipykernel.iostream import IOPubThread
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+from ipykernel.zmqshell import ZMQInteractiveShell
+from traitlets.config import Config
+
+from rca_agents.sandbox import limits
+
+_Message = dict[str, Any]
+_CELL = "<cell"
+_preloaded: dict[str, object] = {}
+
+
+def load(preamble: str) -> None:
+    """Start from an empty namespace, and run the preamble in it."""
+    shell = _Shell.instance()
+    if _preloaded:
+        _preloaded.clear()
+        shell.reset(new_session=False)
+    linecache.cache["<preamble>"] = (len(preamble), None, preamble.splitlines(True), "<preamble>")
+    exec(compile(preamble, "<preamble>", "exec"), shell.user_ns)
+    _preloaded.update(shell.user_ns)
+
+
+def _clip(text: str) -> str:
+    half = limits.KEPT_OUTPUT // 2
+    return text if len(text) <= 2 * half else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def _stack_trace(error: BaseException) -> str:
+    """As Python prints it, from the first frame that is not the kernel's own."""
+    frames = error.__traceback__
+    while frames and not frames.tb_frame.f_code.co_filename.startswith((_CELL, "<preamble")):
+        frames = frames.tb_next
+    if frames is None and not isinstance(error, SyntaxError):
+        frames = error.__traceback__
+    return _clip("".join(traceback.format_exception(type(error), error, frames)))
+
+
+def _print_display(message: _Message) -> _Message | None:
+    """Send a display's text down the pipe, where it keeps its place among the prints."""
+    data = message["content"].get("data", {})
+    text = data.pop("text/plain", None)
+    if text and "image/png" not in data:
+        print(text)
+    if len(json.dumps(message["content"], default=str)) >= limits.MESSAGE_BYTES:
+        print(f"[a figure or display over {limits.in_words(limits.MESSAGE_BYTES)} was dropped]")
+        return None
+    return message if data else None
+
+
+class _Compiler(CachingCompiler):
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        # Not the number: the run counts its cells across kernels and restarts.
+        return f"{_CELL}-{zlib.crc32(raw_code.encode(errors='replace')):08x}>"
+
+
+class _Shell(ZMQInteractiveShell):
+    def showtraceback(self, *_: Any, **__: Any) -> None:
+        if error := sys.exception():
+            self._last_traceback = [_stack_trace(error)]  # type: ignore[assignment]
+
+    showsyntaxerror = showindentationerror = showtraceback
+
+    def system_piped(self, cmd: str) -> None:
+        self.system_raw(cmd)  # `!command`, without the terminal that the sandbox does not have
+
+    def ask_exit(self) -> None:
+        raise SystemExit
+
+    def init_virtualenv(self) -> None:
+        pass
+
+
+class _Kernel(IPythonKernel):
+    shell_class = _Shell  # type: ignore[assignment]
+    compiler_class = _Compiler  # type: ignore[assignment]
+
+    def finish_metadata(self, parent: Any, metadata: _Message, reply_content: _Message) -> _Message:
+        """Tell the host, with each reply, which variables a restart would lose."""
+        if "evalue" in reply_content:
+            reply_content["evalue"] = ""  # the traceback has it, and is of bounded size
+        names = [
+            name
+            for name, value in list(_Shell.instance().user_ns.items())
+            if not str(name).startswith("_") and _preloaded.get(name, _preloaded) is not value
+        ]
+        return metadata | {"variables": names[: limits.VARIABLES]}
+
+
+class _App(IPKernelApp):
+    """Only the shell and IOPub channels are served. Interrupts come as signals."""
+
+    listening: dict[str, int]
+
+    def _bind_socket(self, s: zmq.Socket[bytes], port: int) -> int:
+        for channel, descriptor in self.listening.items():
+            if s is getattr(self, f"{channel}_socket", None):
+                s.setsockopt(zmq.USE_FD, descriptor)
+                s.setsockopt(zmq.SNDHWM, 0)  # wait for the host rather than drop a message
+                s.bind(f"ipc://{channel}")
+        return 0
+
+    def init_iopub(self, context: zmq.Context[zmq.Socket[bytes]]) -> None:
+        # As the original, less its TCP socket for forked children and its debugger's connection.
+        self.debug_shell_socket.close(linger=0)
+        self.iopub_socket = context.socket(zmq.XPUB)
+        self._bind_socket(self.iopub_socket, 0)
+        self.iopub_thread = IOPubThread(self.iopub_socket, pipe=False, session=self.session)
+        self.iopub_thread.start()
+        self.iopub_socket = self.iopub_thread.background_socket
+
+    def log_connection_info(self) -> None:
+        self._ports = {}
+
+    def _skip(self, **_: Any) -> None:
+        pass
+
+    init_connection_file = write_connection_file = init_heartbeat = init_pdb = _skip
+
+
+def _lower(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(kind, (value, value))
+
+
+def _serve(orders: dict[str, Any]) -> None:
+    for kind, value in orders["rlimits"]:
+        _lower(kind, value)
+    for descriptor in orders["listening"].values():
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable(all_threads=False)
+    # The sandbox refuses to set a file's mode or times, which would fail every shutil.copy.
+    shutil.copymode = shutil.copystat = lambda *_, **__: None
+    config = Config()
+    config.Session.key = orders["key"].encode()
+    config.HistoryManager.enabled = False
+    config.InteractiveShell.cache_size = 0  # else `_` and `Out` keep every table that was shown
+    config.InteractiveShell.colors = "nocolor"
+    config.DisplayFormatter.active_types = ["text/plain", "image/png", *orders["display_types"]]
+    app = _App.instance(config=config, kernel_class=_Kernel, outstream_class=None, transport="ipc")
+    app.listening = orders["listening"]
+    sys.modules["debugpy"] = None  # type: ignore[assignment]  # slow to import, and never used
+    app.initialize([])
+    shell = _Shell.instance()
+    shell.display_pub.register_hook(_print_display)
+    shell.displayhook.register_hook(_show_value)
+    gc.freeze()
+    gc.enable()
+    try:
+        load(orders["preamble"])
+    except BaseException as error:
+        print(_stack_trace(error), end="")
+        os._exit(1)
+    app.start()
+
+
+def _show_value(message: _Message) -> _Message | None:
+    data = message["content"]["data"]
+    if "text/plain" in data and "image/png" not in data:
+        value = _clip(data.pop("text/plain"))
+        kept = _print_display(message) or message | {"content": {"data": {}}}
+        kept["content"]["data"]["text/plain"] = value
+        return kept
+    return _print_display(message)
+
+
+def main(descriptor: int) -> None:
+    with os.fdopen(descriptor, "rb") as file:
+        orders = json.load(file)
+    _serve(orders)

@@ -1,0 +1,64 @@
+"""Which isolation works here, found by trying it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from typing import get_args
+
+from rca_agents.errors import InputError
+from rca_agents.sandbox.launch import launch
+from rca_agents.sandbox.scratch import Scratch
+from rca_agents.schema.vocabulary import Isolation
+
+FORCING_VARIABLE = "RCA_ISOLATION"
+STRONGEST_FIRST: tuple[Isolation, ...] = get_args(Isolation)
+REMEDIES: dict[Isolation, str] = {
+    "bubblewrap": "On Linux, install the package bubblewrap and allow user namespaces.",
+    "landlock": "It needs Linux 6.2 or later on x86-64 or ARM64, with Landlock turned on.",
+}
+_PROBE_SECONDS = 60
+
+
+def available() -> Isolation:
+    """The strongest isolation that works, or the one that RCA_ISOLATION names."""
+    forced = os.environ.get(FORCING_VARIABLE, "").strip().lower()
+    if not forced:
+        return next(each for each in STRONGEST_FIRST if obstacle(each) is None)
+    for isolation in STRONGEST_FIRST:
+        if isolation == forced:
+            if problem := obstacle(isolation):
+                raise InputError(
+                    f"{FORCING_VARIABLE}={forced}, but {problem}. "
+                    f"{REMEDIES[isolation]} Or unset the variable."
+                )
+            return isolation
+    raise InputError(
+        f"{FORCING_VARIABLE}={forced} is unknown. Use one of {', '.join(STRONGEST_FIRST)}."
+    )
+
+
+@cache
+def obstacle(isolation: Isolation) -> str | None:
+    """Why Python does not start under this isolation; None if it does."""
+    if isolation == "none":
+        return None
+    if not sys.platform.startswith("linux"):
+        return "this system is not Linux"
+    if isolation == "bubblewrap" and not shutil.which("bwrap"):
+        return "bwrap is not on PATH"
+    scratch = Scratch()
+    try:
+        with launch(isolation, scratch, {}, ["-S", "-c", ""]) as trial:
+            try:
+                said = trial.communicate(timeout=_PROBE_SECONDS)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                trial.terminate()
+                return f"a trial did not end in {_PROBE_SECONDS} s"
+    finally:
+        scratch.remove()
+    if trial.returncode == 0:
+        return None
+    reason = said.strip().rpartition("\n")[2].rstrip(".") or f"exit code {trial.returncode}"
+    return f"a trial failed: {reason}"

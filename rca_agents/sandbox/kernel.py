@@ -1,0 +1,201 @@
+"""A kernel that outlives its processes: whatever a cell does, a typed result comes back."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from rca_agents.sandbox import limits
+from rca_agents.sandbox.process import Ending, KernelProcess
+from rca_agents.sandbox.transcript import Transcript
+from rca_agents.sandbox.watcher import MemoryBudget
+from rca_agents.schema.cell import CellResult
+from rca_agents.schema.vocabulary import Isolation
+
+if TYPE_CHECKING:
+    from rca_agents.sandbox.channel import Channel
+
+_RESET = "__import__('importlib').import_module('rca_agents.sandbox.inside').load({!r})"
+
+
+class Kernel:
+    """Each file or folder of `telemetry` appears read-only at `telemetry/KEY`.
+
+    Entering launches the process and returns at once. Any thread may use a kernel, one at a time.
+    """
+
+    def __init__(
+        self,
+        telemetry: Mapping[str, Path],
+        preamble: str,
+        budget: MemoryBudget,
+        timeout: float,
+        isolation: Isolation,
+    ) -> None:
+        self.isolation = isolation
+        self.timeout = timeout
+        self._telemetry, self._preamble, self._budget = dict(telemetry), preamble, budget
+        self._process: KernelProcess | None = None
+        self._channel: Channel | None = None
+        self._variables: tuple[str, ...] = ()
+        self._untold: list[str] = []
+        """Restarts that no result has reported yet. `_lost` has their variables."""
+        self._lost: tuple[str, ...] = ()
+
+    def __enter__(self) -> Self:
+        self._launched()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, code: str) -> CellResult:
+        """Run a cell. A KeyboardInterrupt stops the cell, keeps the kernel, and propagates."""
+        if self._channel and (ending := self._launched().ended()):
+            self._restart(f"Before this cell ran, the kernel was stopped: {ending.reason}.")
+        if failure := self._start():
+            return self._with_restarts(failure)
+        process, began = self._launched(), time.monotonic()
+        process.peak_memory = 0
+        transcript, ending = self._execute(code, self.timeout)
+        result = transcript.result()
+        changes: dict[str, object] = {
+            "seconds": time.monotonic() - began,
+            "peak_memory": process.peak_memory,
+        }
+        if ending:
+            changes["status"] = ending.status
+            told = f"The cell was stopped: {ending.reason}."
+            if process.ending:
+                self._restart(told)
+            else:
+                changes["notice"] = f"{told} The variables are kept."
+        return self._with_restarts(result.model_copy(update=changes))
+
+    def reset(self, preamble: str) -> None:
+        """Clear the namespace and run a new preamble, in the same process if it is healthy.
+
+        Modules, threads and scratch files stay, so this separates trusted cases only.
+        """
+        self._preamble = preamble
+        reused = False
+        if self._process and not self._start():
+            transcript, ending = self._execute(_RESET.format(preamble), self._start_seconds)
+            reused = ending is None and transcript.status == "ok"
+        if not reused:  # if the preamble is at fault, the next result will say so
+            self.close()
+            self._launched()
+        self._variables, self._lost, self._untold = (), (), []
+
+    def memory(self) -> int:
+        """The bytes that the kernel and its children use now."""
+        return self._process.measure(thorough=True) if self._process else 0
+
+    def close(self) -> None:
+        """End every process, and remove the scratch folder."""
+        process, channel = self._process, self._channel
+        self._process = self._channel = None
+        if channel:
+            channel.close()
+        if process:
+            self._budget.release(process)
+            process.close()
+
+    @property
+    def _start_seconds(self) -> float:
+        return max(self.timeout, limits.START_SECONDS)
+
+    def _launched(self) -> KernelProcess:
+        if self._process is None:
+            self._process = KernelProcess(self._telemetry, self._preamble, self.isolation)
+            self._budget.watch(self._process)
+        return self._process
+
+    def _start(self) -> CellResult | None:
+        """Wait until the preamble has run. Returns a result only if it never did."""
+        if self._channel:
+            return None
+        process = self._launched()
+        # Imported only now, so that the kernel starts meanwhile.
+        from rca_agents.sandbox.channel import Channel
+
+        channel, transcript = Channel(process), Transcript()
+        try:
+            if channel.greet(transcript, time.monotonic() + self._start_seconds):
+                self._budget.check()
+                if not process.ended():
+                    self._channel = channel
+                    return None
+        finally:
+            if self._channel is None:
+                channel.close()
+        ending = process.ended() or Ending("timeout", f"it took over {self._start_seconds:g} s")
+        self.close()
+        advice = " Raise --memory-limit." if ending.status == "out_of_memory" else ""
+        said = transcript.result()
+        return CellResult(
+            status=ending.status,
+            traceback=said.output + (said.traceback or "") or None,
+            notice=f"The cell did not run, as the kernel failed to start: {ending.reason}.{advice}",
+            peak_memory=process.peak_memory,
+        )
+
+    def _execute(self, code: str, seconds: float) -> tuple[Transcript, Ending | None]:
+        assert self._channel and self._process
+        transcript, ending = Transcript(), None
+        try:
+            self._channel.execute(code.encode(errors="replace").decode())
+            deadline = time.monotonic() + seconds
+            self._channel.wait(
+                transcript, deadline, lambda: transcript.complete or transcript.flood
+            )
+        except KeyboardInterrupt:
+            self._interrupt(transcript, Ending("error", "the user interrupted a cell"))
+            raise
+        else:
+            if flood := transcript.flood:
+                ending = Ending("error", flood)
+            elif not transcript.complete:
+                ending = Ending("timeout", f"it ran for more than {seconds:g} s")
+            if ending:
+                self._interrupt(transcript, ending)
+        finally:
+            if transcript.variables is not None:
+                self._variables = transcript.variables
+        self._budget.check()
+        return transcript, self._process.ended() or ending
+
+    def _interrupt(self, transcript: Transcript, why: Ending) -> None:
+        """Stop the cell alone if it lets itself be stopped, else its kernel."""
+        assert self._channel and self._process
+        deadline = time.monotonic() + limits.INTERRUPT_SECONDS
+        try:
+            # The kernel ignores a signal that comes before the cell begins.
+            self._channel.wait(transcript, deadline, lambda: transcript.begun)
+            while not (transcript.complete or self._process.ended()):
+                if (now := time.monotonic()) >= deadline:
+                    break
+                self._process.interrupt()
+                self._channel.wait(transcript, min(deadline, now + 1), lambda: transcript.complete)
+        finally:
+            if not (transcript.complete or self._process.ended()):
+                self._process.stop(Ending(why.status, f"{why.reason}, and ignored an interrupt"))
+
+    def _restart(self, why: str) -> None:
+        self._untold.append(why)
+        self._lost, self._variables = (*self._lost, *self._variables), ()
+        self.close()
+        self._launched()
+
+    def _with_restarts(self, result: CellResult) -> CellResult:
+        if not self._untold:
+            return result
+        lost = tuple(dict.fromkeys(self._lost))
+        gone = f"These variables are gone: {', '.join(lost)}." if lost else ""
+        restarted = (
+            "The kernel was restarted with what it held at first, and an empty scratch folder."
+        )
+        notice = " ".join(filter(None, (*self._untold, restarted, gone, result.notice)))
+        self._lost, self._untold = (), []
+        changes = {"restarted": True, "lost_variables": lost, "notice": notice}
+        return result.model_copy(update=changes)
