@@ -12,7 +12,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _private_folders(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     os.environ["RCA_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
@@ -42,3 +43,14 @@ def rca():
         return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's incident: CPU contention in one pod of cart."""
+    from rca_agents.schema.source import FileSource
+    from rca_agents.simulator.demo import write_demo
+    from tests.support.scripted import Scene
+
+    folder = tmp_path_factory.mktemp("demo") / "telemetry"
+    return Scene(write_demo(folder), FileSource(root=folder))

@@ -1,5 +1,6 @@
 """Both roles with no model: hypotheses from the survey, each tested against a second signal."""
 
+from rca_agents.agents.budget import steps_taken
 from rca_agents.schema.event import Coded, Concluded, Executed, Instructed, Stopped
 from rca_agents.schema.evidence import Claim, DrillDown, Reading, Survey, Suspect
 from rca_agents.schema.incident import Incident
@@ -33,14 +34,13 @@ class StatisticalController:
         incident = record.started.incident
         causes = _causes(survey, incident)
         tested = survey.suspects[: len(causes) + RIVALS]
-        cells = [cell for cell in record.turn.all(Executed) if not cell.opening]
+        tests = _tests(record)
         hypotheses = tuple(
-            _hypothesis(number, suspect, causes, cells[number] if number < len(cells) else None)
-            for number, suspect in enumerate(tested)
+            _hypothesis(f"H{number}", suspect, causes, tests.get(f"H{number}"))
+            for number, suspect in enumerate(tested, start=1)
         )
-        steps_left = record.started.settings.budget.steps - len(cells)
-        if len(cells) < len(tested) and steps_left > 1:
-            under_test = hypotheses[len(cells)]
+        under_test = next((h for h in hypotheses if h.id not in tests), None)
+        if under_test and steps_taken(record) + 1 < record.started.settings.budget.steps:
             text = f"Examine {under_test.component} in every signal, and its neighbours."
             instruction = Instruction(text=text, hypothesis=under_test.id)
             return Instructed(hypotheses=hypotheses, instructions=(instruction,))
@@ -72,6 +72,12 @@ def conclude(survey: Survey, incident: Incident) -> Conclusion:
     )
 
 
+def _tests(record: Record) -> dict[str | None, Executed]:
+    """The cell that tested each hypothesis."""
+    tested = {e.step: e.instructions[0].hypothesis for e in record.turn.all(Instructed)}
+    return {tested[cell.step]: cell for cell in record.turn.all(Executed) if cell.step in tested}
+
+
 def _causes(survey: Survey, incident: Incident) -> tuple[Suspect, ...]:
     found = survey.causes if survey.verdict == "fault" else 0
     return survey.suspects[: incident.failures or max(found, incident.must_answer)]
@@ -92,10 +98,10 @@ def _proposal(suspect: Suspect) -> ProposedCause:
 
 
 def _hypothesis(
-    number: int, suspect: Suspect, causes: tuple[Suspect, ...], test: Executed | None
+    name: str, suspect: Suspect, causes: tuple[Suspect, ...], test: Executed | None
 ) -> Hypothesis:
     hypothesis = Hypothesis(
-        id=f"H{number + 1}",
+        id=name,
         component=suspect.component,
         kind=suspect.kind,
         predicts=_PREDICTIONS[suspect.kind],

@@ -1,5 +1,6 @@
 """Runs one investigation in front of the user."""
 
+import shlex
 from pathlib import Path
 
 import typer
@@ -23,9 +24,10 @@ def answer(
             found = run_incident(incident, telemetry, settings, out, observe)
     except KeyboardInterrupt:
         if is_run(out):
-            typer.echo(f"Interrupted. To go on: rca resume {out}", err=True)
+            typer.echo(f"Interrupted. To go on: rca resume {shlex.quote(str(out))}", err=True)
         raise typer.Exit(INTERRUPTED) from None
     if as_json:
         print(found.model_dump_json(indent=2, ensure_ascii=True))
     else:
         show_answer(read_run(out), Console())
+        typer.echo(f"\nFor the charts: rca report {shlex.quote(str(out))} --html report.html")

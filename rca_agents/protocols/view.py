@@ -91,6 +91,8 @@ def _for_controller(event: Event, record: Record, view: View) -> Entry | None:
             return Entry("That answer was given to the user.")
         case Started() if view.objective:
             asked = f"## Follow-up question\n{event.incident.question}"
+            if event is record.window.events[0]:
+                asked += "\nThe window has moved: the results above are of the old one."
             return Entry(asked, asked[:_BRIEF_CHARACTERS])
     return None
 
@@ -103,7 +105,7 @@ def executor_history(record: Record, view: View, task: int) -> list[Entry]:
     else:
         mine = {(e.step, 0) for e in record.all(Instructed) if len(e.instructions) == 1}
     entries = []
-    for event in record.events:
+    for event in record.window.events:  # a moved window has a new kernel
         match event:
             case Instructed() if (event.step, task) in mine:
                 asked = f"## Step {event.step}\nInstruction: {event.instructions[task].text}"

@@ -168,8 +168,9 @@ class Investigation:
             where, name = snapshot.path, str(self._telemetry.root)
         else:
             earlier = len(self.record.all(Started))
-            where, name = Path(f"snapshot-{earlier + 1}" if earlier else "snapshot"), "the sources"
-            snapshot = self._telemetry(incident, self._out.resolve() / where)
+            folder = self._out.resolve() / (f"snapshot-{earlier + 1}" if earlier else "snapshot")
+            snapshot, name = self._telemetry(incident, folder), "the sources"
+            where = Path(os.path.relpath(snapshot.path, self._out.resolve()))
         _require_data(snapshot, incident, name)
         self._snapshot = snapshot
         return Started(

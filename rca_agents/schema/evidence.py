@@ -100,6 +100,8 @@ class Survey(Frozen):
     """The signals that have data in the window."""
     calls: tuple[tuple[str, str], ...] = ()
     """Caller and callee."""
+    changes: tuple[Change, ...] = ()
+    """The recorded changes nearest the onset, innocent ones too."""
     missing: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

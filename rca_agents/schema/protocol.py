@@ -2,11 +2,18 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rca_agents.schema.vocabulary import Definition
 
-Characters = Annotated[int, Field(ge=0)]
+
+def _not_a_switch(value: object) -> object:
+    if value is True:  # it would count as one character
+        raise ValueError("give a number of characters, such as 2000")
+    return value
+
+
+Characters = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
 """How much of a field a role sees. 0 hides it."""
 
 

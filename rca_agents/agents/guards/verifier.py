@@ -21,7 +21,7 @@ ONSET_TOLERANCE = timedelta(seconds=90)
 
 def verify(claim: Claim, facts: Facts) -> Evidence:
     measured = facts.toolkit.measure(claim.component, claim.signal, claim.name)
-    problem = _falsehood(claim, measured) if measured else _no_such_series(claim, facts)
+    problem = falsehood(claim, measured) if measured else _no_such_series(claim, facts)
     text = f"{measured.component}: {measured.text}" if measured and not problem else _text(claim)
     return Evidence(
         claim=text, verified=problem is None, stated=claim, measured=measured, problem=problem
@@ -55,7 +55,7 @@ def challenges(cause: ProposedCause, evidence: tuple[Evidence, ...]) -> list[str
     return problems
 
 
-def _falsehood(claim: Claim, measured: Reading) -> str | None:
+def falsehood(claim: Claim, measured: Reading) -> str | None:
     wrong = []
     if claim.direction != measured.direction:
         wrong.append("direction")
