@@ -144,7 +144,9 @@ def _year_first(text: str, order: DateOrder | None) -> str:
             f"{text!r} could have the day or the month first. "
             "Pass --date-order dmy or --date-order mdy."
         )
-    day, month = (first, second) if order == "dmy" or (not order and first > 12) else (second, first)
+    day, month = (
+        (first, second) if order == "dmy" or (not order and first > 12) else (second, first)
+    )
     if month > 12:
         raise ValueError(text)
     return f"{year if year > 99 else 2000 + year}-{month:02}-{day:02} {text[date.end() :]}"

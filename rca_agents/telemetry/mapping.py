@@ -1,0 +1,77 @@
+"""The mapping file: what a user says about files whose names and values do not speak for them."""
+
+import re
+from fnmatch import fnmatch
+from pathlib import PurePosixPath
+from typing import Literal
+
+from pydantic import field_validator
+
+from rca_agents.definitions import read_toml
+from rca_agents.schema.source import FileSource
+from rca_agents.schema.vocabulary import Definition, Signal
+from rca_agents.telemetry.times import DateOrder, parse_zone
+
+DEFAULT_NAME = "rca-mapping.toml"
+
+Field = Literal[
+    "time", "date", "component", "service", "node", "id", "name", "value",
+    "trace_id", "span_id", "parent_id", "operation", "start", "end", "duration", "error", "success",
+    "level", "message", "actor", "field", "old", "new", "caller", "callee",
+]  # fmt: skip
+
+
+class Spelling(Definition):
+    """What settles values that can be read in two ways."""
+
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+    duration_unit: Literal["ns", "us", "ms", "s"] | None = None
+
+
+class Rule(Spelling):
+    match: str = "*"
+    """A pattern for the file's name, or for its path under the folder."""
+    signal: Signal | Literal["calls", "components", "ignore"] | None = None
+    columns: dict[Field, str] = {}
+    component: str | None = None
+    """The component of every row, for a file that has no such column."""
+    series: str | None = None
+    """A regular expression that cuts a wide column's header into `component` and `name`."""
+
+    @field_validator("series")
+    @classmethod
+    def _has_groups(cls, series: str) -> str:
+        try:
+            groups = re.compile(series).groupindex
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        if set(groups) != {"component", "name"}:
+            raise ValueError("give it the groups (?P<component>...) and (?P<name>...)")
+        return series
+
+
+class Mapping(Spelling):
+    files: tuple[Rule, ...] = ()
+    aliases: dict[str, str] = {}
+    """Another name or id, to the component's name."""
+
+    def rule(self, name: str) -> Rule:
+        """All that applies to one file. A later entry overrides an earlier one."""
+        stated = self.model_dump(include=set(Spelling.model_fields), exclude_none=True)
+        for rule in self.files:
+            if fnmatch(name, rule.match) or fnmatch(PurePosixPath(name).name, rule.match):
+                stated |= rule.model_dump(exclude_unset=True, exclude={"match"})
+        return Rule(**stated)
+
+
+def mapping_of(source: FileSource) -> Mapping:
+    """The named file, or else the one beside the telemetry. It overrides the source's settings."""
+    beside = (source.root if source.root.is_dir() else source.root.parent) / DEFAULT_NAME
+    path = source.mapping or (beside if beside.is_file() else None)
+    mapping = read_toml(path, Mapping) if path else Mapping()
+    zone, order = mapping.timezone or source.timezone, mapping.date_order or source.date_order
+    for name in filter(None, (zone, *(rule.timezone for rule in mapping.files))):
+        parse_zone(name)
+    return mapping.model_copy(update={"timezone": zone, "date_order": order})

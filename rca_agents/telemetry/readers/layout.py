@@ -1,0 +1,60 @@
+"""What a reader makes of a file, and what it keeps while it reads."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from rca_agents.telemetry.mapping import Rule
+from rca_agents.telemetry.tabular.numbers import Numbers
+from rca_agents.telemetry.tabular.table import Table
+from rca_agents.telemetry.tabular.timestamps import Timestamps
+
+Tables = dict[str, pl.DataFrame]
+
+
+class Reading:
+    """The state of one pass over one file."""
+
+    def __init__(self, rule: Rule) -> None:
+        self._timestamps = Timestamps(rule.timezone, rule.date_order)
+        self.times = self._timestamps.read
+        self.numbers = Numbers(rule.decimal).read
+        self.notes = self._timestamps.notes
+        """For the reader of an answer. They reach the agents, so they name no file."""
+        self.aliases: dict[str, str] = {}
+        self.skipped = 0
+        self.repeated = 0
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: str
+    read: Callable[[Reading], Iterator[Tables]]
+    """Pieces of canonical tables. A row with a null where a value is due counts as malformed."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """Which column was taken for which field, where that was a choice."""
+    daily: str | None = None
+    """The time column, in a format that has files for each day."""
+
+
+class NotTelemetryError(Exception):
+    """A reader knows the file, and knows that it is not to be read. The message says why."""
+
+
+def by_chunk(
+    table: Table, required: Collection[str], convert: Callable[[pl.DataFrame, Reading], Tables]
+) -> Callable[[Reading], Iterator[Tables]]:
+    """A `Layout.read` that converts a table piece by piece, without its repeated rows."""
+
+    def read(reading: Reading) -> Iterator[Tables]:
+        for frame, malformed in table.chunks(required):
+            reading.skipped += malformed
+            if frame.height:
+                distinct = frame
+                if frame.hash_rows().n_unique() < frame.height:
+                    distinct = frame.unique(maintain_order=True)
+                    reading.repeated += frame.height - distinct.height
+                yield convert(distinct, reading)
+
+    return read

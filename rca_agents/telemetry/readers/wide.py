@@ -1,0 +1,89 @@
+"""Metrics with a column for each series."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from rca_agents.telemetry.readers.layout import Reading
+
+# Words with which a metric's name begins, and which a component's name seldom holds.
+_METRIC_WORD = re.compile(
+    r"(?i)(?:cpu|mem|memory|rss|heap|jvm|gc|disk|diskio|fs|io|net|network|socket|tcp|http|grpc|"
+    r"latency|lat|duration|response|p\d\d+|errors?|err|requests?|req|rps|qps|throughput|workload|"
+    r"load|success|availability|restarts?|threads?|connections?|container|istio|packets?)(?![a-z])"
+)
+_LABEL = re.compile(r'([\w.]+) ?= ?"([^"]*)"')
+_OWNER_LABELS = (
+    "pod", "pod_name", "k8s_pod_name", "service", "service_name", "app", "deployment", "container",
+    "component", "node", "instance", "job",
+)  # fmt: skip
+
+
+def melt(
+    frame: pl.DataFrame,
+    times: pl.Series,
+    names: Mapping[str, str],
+    components: pl.Series | Sequence[str],
+    reading: Reading,
+) -> pl.DataFrame:
+    """Long rows of the named columns. `components` goes by row if a Series, else by column."""
+    by_row = isinstance(components, pl.Series)
+    row = pl.int_range(frame.height * len(names), eager=True) % frame.height
+    column = pl.int_range(frame.height * len(names), eager=True) // frame.height
+    cells = pl.concat([frame.get_column(name) for name in names], rechunk=True)
+    long = pl.DataFrame(
+        {
+            "time": times.gather(row),
+            "component": pl.Series(components, dtype=pl.String).gather(row if by_row else column),
+            "name": pl.Series(list(names.values()), dtype=pl.String).gather(column),
+            "value": reading.numbers(cells),
+        }
+    )
+    malformed = long.select(pl.any_horizontal(pl.all().is_null())).to_series()
+    reading.skipped += row.filter(malformed).n_unique()
+    return long.filter(~malformed)
+
+
+def split_series(headers: Sequence[str], title: str, pattern: str | None) -> list[tuple[str, str]]:
+    """The component and metric of each header. The file's title stands in for a missing half."""
+    certain = [_certain(header, title, pattern) for header in headers]
+    known = {pair[0] for pair in certain if pair}
+    return [
+        pair or _guessed(header, title, known)
+        for header, pair in zip(headers, certain, strict=True)
+    ]
+
+
+def _certain(header: str, title: str, pattern: str | None) -> tuple[str, str] | None:
+    if pattern and (cut := re.fullmatch(pattern, header)):
+        return cut["component"] or title, cut["name"] or title
+    if labels := dict(_LABEL.findall(header)):
+        owner = next((label for label in _OWNER_LABELS if labels.get(label)), None)
+        component = labels.pop(owner) if owner else title
+        name = labels.pop("__name__", None) or header.partition("{")[0].strip() or title
+        rest = ",".join(f"{label}={value}" for label, value in sorted(labels.items()))
+        return component, f"{name}{{{rest}}}" if rest else name
+    for joint in re.finditer(r"\s*[_.:/|]\s*|\s+-\s+|\s+", header):
+        component, name = header[: joint.start()], header[joint.end() :]
+        if component and _METRIC_WORD.match(name) and not _METRIC_WORD.fullmatch(component):
+            return component, name
+    return None
+
+
+def _guessed(header: str, title: str, known: set[str]) -> tuple[str, str]:
+    joints = [
+        joint for joint in re.finditer(r"\s*[_:/|]\s*|\s+-\s+|[\s.-]", header) if joint.start()
+    ]
+    for joint in reversed(joints):
+        if header[: joint.start()] in known and joint.end() < len(header):
+            return header[: joint.start()], header[joint.end() :]
+    if _METRIC_WORD.search(title) and not _METRIC_WORD.fullmatch(header) and not known:
+        return header, title  # a panel about one metric, with a line for each component
+    if _METRIC_WORD.match(header) and "-" not in header.partition("_")[0]:
+        return title, header
+    if cut := re.fullmatch(r"(.+?(?:_\d+)?)(?:_|: | - |/)(\D.*)", header):
+        return cut[1], cut[2]
+    if cut := re.fullmatch(rf"(.+?)-({_METRIC_WORD.pattern.removeprefix('(?i)')}.*)", header, re.I):
+        return cut[1], cut[2]
+    return header, title

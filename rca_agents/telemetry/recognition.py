@@ -1,0 +1,127 @@
+"""Tells a file's format from its content."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from rca_agents.errors import InputError
+from rca_agents.telemetry.limits import MAX_LINE_BYTES, LimitError
+from rca_agents.telemetry.mapping import Rule
+from rca_agents.telemetry.readers import nezha, openrca, petshop, plain
+from rca_agents.telemetry.readers.columns import Columns
+from rca_agents.telemetry.readers.layout import Layout, NotTelemetryError
+from rca_agents.telemetry.tabular.delimited import Delimited, as_written
+from rca_agents.telemetry.tabular.encoding import decode, opening
+from rca_agents.telemetry.tabular.headers import headers, key, split_lines
+from rca_agents.telemetry.tabular.objects import NotJsonError, Objects
+from rca_agents.telemetry.tabular.parquet import Parquet
+from rca_agents.telemetry.tabular.table import Table
+
+LABELS = "labels, which are never read"
+_LABEL_COLUMNS = re.compile(
+    r"rootcause.*|scoringpoints|groundtruth|inject(time|type|pod)|faulttype|failuretype"
+)
+_OPENING_BYTES = 2**16
+_OPENING_LINES = 20  # a header, and enough rows to see what its columns hold
+
+
+@dataclass(frozen=True)
+class Recognised:
+    layout: Layout
+    table: Table
+
+
+class NotUnderstoodError(NotTelemetryError):
+    """The file is a table, so it may well be telemetry, but no reader knows its columns."""
+
+
+def recognise(path: Path, rule: Rule) -> Recognised:
+    """Raises NotTelemetryError with the reason, for a file that is not to be read."""
+    tables = []
+    try:
+        for table in _tables(path):
+            tables.append(table)
+            if layout := _layout(table, rule, _title(path)):
+                return Recognised(layout, table)
+    except NotJsonError as error:
+        raise NotUnderstoodError(str(error)) from error
+    if not tables:
+        raise NotTelemetryError("not CSV, TSV, JSON or Parquet")
+    raise NotUnderstoodError(_what_is_lacking(tables, rule))
+
+
+def _tables(path: Path) -> Iterator[Table]:
+    content, whole = opening(path, _OPENING_BYTES)
+    if content.startswith(b"PAR1"):
+        yield Parquet(path)
+        return
+    if content.startswith(b"PK\x03\x04"):
+        raise NotTelemetryError("a workbook or an archive; save it as CSV, or unpack it")
+    if not whole and content.count(b"\n") < _OPENING_LINES:
+        content, whole = opening(path, 2 * MAX_LINE_BYTES)
+    if not content.strip():
+        raise NotTelemetryError("empty")
+    if b"\0" in content[:256]:
+        return
+    lines = split_lines(decode(content))
+    if any(
+        re.match(r'\s*(\{\s*("|$)|\[\s*(\{|\[|$))', line)
+        for line in islice(filter(str.strip, lines), 2)
+    ):
+        yield Objects(path, lines)
+        return
+    if max(map(len, lines)) > MAX_LINE_BYTES:
+        raise LimitError(
+            f"{path}: a line is over the limit of {MAX_LINE_BYTES // 2**20} MiB. Shorten or remove it."
+        )
+    lines = lines if whole else lines[:-1]
+    for header in headers(lines):
+        yield Delimited(path, header, lines)
+
+
+def _layout(table: Table, rule: Rule, title: str) -> Layout | None:
+    keys = {key(as_written(column)) for column in table.columns}
+    if not keys:
+        return None
+    if rule.signal or rule.columns:
+        return plain.recognise(table, rule, title)
+    if (
+        any(map(_LABEL_COLUMNS.fullmatch, keys))
+        or {"level", "component", "reason", "datetime"} <= keys
+    ):
+        raise NotTelemetryError(LABELS)
+    published = openrca.recognise(table) or nezha.recognise(table) or petshop.recognise(table)
+    return published or plain.recognise(table, rule, title)
+
+
+def _title(path: Path) -> str:
+    """The file's name, without its endings and the date that Grafana adds."""
+    return (
+        re.sub(r"(-data(-as-\w+)?-\d{4}-.*|(\.\w{2,7})?(\.gz)?)$", "", path.name, count=1)
+        or path.name
+    )
+
+
+def _what_is_lacking(tables: list[Table], rule: Rule) -> str:
+    for table in tables:
+        columns = Columns(table.columns, rule.columns)
+        if time := columns.find("time") or columns.find("start"):
+            break
+    else:
+        table = max(tables[:5], key=lambda table: len(table.columns))
+        columns = Columns(table.columns, rule.columns)
+    names = ", ".join(as_written(column)[:30] for column in table.columns[:8])
+    names += ", ..." * (len(table.columns) > 8)
+    for field, column in rule.columns.items():
+        if not columns.find(field):
+            raise InputError(
+                f"the mapping names a column {column!r}, which is not among: {names}. Correct it."
+            )
+    if not time:
+        return f"no time column among: {names}"
+    if not table.sample.height:
+        raise NotTelemetryError("a header with no rows")
+    first = table.sample[time].drop_nulls().first()
+    return f"columns not understood: {names} (the first time is {str(first)[:40]!r})"

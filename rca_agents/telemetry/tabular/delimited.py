@@ -1,0 +1,135 @@
+"""CSV and its kin. Polars reads the regular blocks; Python's reader takes an irregular one."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from rca_agents.telemetry.limits import MAX_LINE_BYTES
+from rca_agents.telemetry.tabular.encoding import blocks, decode, is_gzip
+from rca_agents.telemetry.tabular.headers import Header, records, split_lines
+from rca_agents.telemetry.tabular.table import BLOCK_BYTES, SAMPLE_ROWS, check_width, tidy
+
+REPEAT = "\x1f"  # joins a blank or repeated header cell to its position
+_PROBES = 64
+_PROBE_BYTES = 2**12
+
+
+def as_written(column: str) -> str:
+    return column.partition(REPEAT)[0]
+
+
+class Delimited:
+    def __init__(self, path: Path, header: Header, lines: list[str]) -> None:
+        check_width(path, len(header.cells))
+        self._path, self._header = path, header
+        self._lines = lines[header.line + 1 :]
+        self._spaced = f"{header.separator} " in lines[header.line]
+        names: dict[str, None] = {}
+        for position, cell in enumerate(header.cells):
+            # Polars would take `*` and `^...$` for patterns.
+            plain = cell not in names and cell not in ("", "*") and not cell.startswith("^")
+            names[cell if plain else f"{cell}{REPEAT}{position}"] = None
+        self.columns = tuple(names)
+        self._schema = dict.fromkeys(self.columns, pl.String)
+
+    @cached_property
+    def sample(self) -> pl.DataFrame:
+        rows = islice(filter(None, records(self._lines, self._header)), SAMPLE_ROWS)
+        return self._frame(list(rows))
+
+    def probe(self) -> pl.DataFrame | None:
+        """Rows from all over the file, at little cost. None where we cannot jump around in it."""
+        if is_gzip(self._path):
+            return None
+        last = max(self._path.stat().st_size - _PROBE_BYTES, 0)
+        lines = self._lines[:SAMPLE_ROWS]
+        with self._path.open("rb") as file:
+            for offset in {last * step // _PROBES for step in range(1, _PROBES + 1)}:
+                file.seek(offset)
+                content = file.read(_PROBE_BYTES)
+                if b"\0" in content:
+                    return None
+                lines += split_lines(decode(content))[1:]
+        width = len(self.columns)
+        return self._frame(
+            [row for row in records(lines, self._header) if row and len(row) == width]
+        )
+
+    def chunks(self, required: Collection[str]) -> Iterator[tuple[pl.DataFrame, int]]:
+        needed = max((n + 1 for n, name in enumerate(self.columns) if name in required), default=0)
+        for block in self._blocks():
+            regular = None if self._spaced else self._regular(block)
+            yield (regular, 0) if regular is not None else self._irregular(block, needed)
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Blocks below the header, none of which ends inside a quoted cell."""
+        above, rest = self._header.line + 1, b""
+        for block in blocks(self._path, BLOCK_BYTES):
+            if above:
+                *dropped, block = block.split(b"\n", above)
+                above -= len(dropped)
+            block = rest + block
+            cut = _end_of_rows(block)
+            block, rest = block[:cut], block[cut:]
+            if block:
+                yield block
+        if rest:
+            yield rest
+
+    def _regular(self, block: bytes) -> pl.DataFrame | None:
+        """The block, if each of its lines is one full row."""
+        separator = self._header.separator
+        try:
+            frame = pl.read_csv(
+                block, has_header=False, separator=separator, schema=self._schema,
+                truncate_ragged_lines=False,
+            )  # fmt: skip
+        except pl.exceptions.PolarsError:
+            return None
+        quoted = b'"' in block
+        if quoted and frame.height != block.count(b"\n"):
+            return None
+        if frame.to_series(-1).has_nulls():
+            within = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
+            between = block.count(separator.encode()) - (
+                frame.select(within).item() if quoted else 0
+            )
+            if between != frame.height * (frame.width - 1):
+                return None
+        if quoted or b" " in block:
+            frame = tidy(frame)
+        if frame.to_series(0).has_nulls():
+            frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        return frame
+
+    def _irregular(self, block: bytes, needed: int) -> tuple[pl.DataFrame, int]:
+        lines = split_lines(decode(block).replace("\r\n", "\n"))
+        rows = records(lines, self._header)
+        frames, malformed = [self._frame([])], 0
+        # In batches, since rows as Python lists take twenty times the room of their text.
+        while batch := list(islice(rows, max(100, 200_000 // len(self.columns)))):
+            whole = [row for row in batch if row and len(row) >= needed]
+            malformed += len(batch) - len(whole)
+            frames.append(self._frame(whole))
+        return pl.concat(frames), malformed
+
+    def _frame(self, rows: list[list[str]]) -> pl.DataFrame:
+        width = len(self.columns)
+        full = (row + [""] * (width - len(row)) for row in rows)
+        cells = list(zip(*full, strict=True)) if rows else None
+        return tidy(pl.DataFrame(cells, schema=self._schema, orient="col"))
+
+
+def _end_of_rows(block: bytes) -> int:
+    if b'"' not in block or block.count(b'"') % 2 == 0:
+        return len(block)
+    end = len(block)
+    while (quote := block.rfind(b'"', max(0, len(block) - MAX_LINE_BYTES), end)) >= 0:
+        start = block.rfind(b"\n", 0, quote) + 1
+        if block.count(b'"', start, end) % 2:
+            return start
+        end = start
+    return len(block)  # the odd quote is a stray one

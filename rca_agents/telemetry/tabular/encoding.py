@@ -1,0 +1,127 @@
+"""Any text file as UTF-8: gzip, byte-order marks, UTF-16 and old line ends are mended here."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from rca_agents.errors import InputError
+from rca_agents.telemetry import limits
+from rca_agents.telemetry.limits import LimitError
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, which it begins with
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("rca-windows", _as_windows)
+
+
+def decode(content: bytes) -> str:
+    """Bytes that are not UTF-8 are taken for Windows-1252, which spreadsheets write."""
+    return content.decode("utf-8", "rca-windows")
+
+
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+def pieces(path: Path, size: int) -> Generator[bytes, None, None]:
+    """The text in pieces of about that size, cut anywhere."""
+    with closing(_decompressed(path, size)) as raw:
+        text = _transcoded(raw)
+        first = next(text, b"").removeprefix(codecs.BOM_UTF8)
+        classic_mac = b"\r" in first and first.count(b"\r") > 2 * first.count(b"\n")
+        yield first.replace(b"\r", b"\n") if classic_mac else first
+        del first
+        for piece in text:
+            yield piece.replace(b"\r", b"\n") if classic_mac else piece
+
+
+def opening(path: Path, size: int) -> tuple[bytes, bool]:
+    """At least `size` bytes of the text, and whether they are all of it."""
+    content = bytearray()
+    with closing(pieces(path, min(size, 2**20))) as stream:
+        for piece in stream:
+            content += piece
+            if len(content) > size:
+                return bytes(content), False
+    return bytes(content), True
+
+
+def blocks(path: Path, size: int, longest: int = limits.MAX_LINE_BYTES) -> Iterator[bytes]:
+    """The text in blocks of whole lines."""
+    rest = b""
+    for piece in pieces(path, size):
+        cut = piece.rfind(b"\n") + 1
+        block, rest = (
+            (b"".join((rest, memoryview(piece)[:cut])), piece[cut:]) if cut else (b"", rest + piece)
+        )
+        del piece
+        if len(rest) > longest or _has_long_line(block, longest):
+            raise LimitError(
+                f"{path}: a line is over the limit of {longest // 2**20} MiB. Shorten or remove it."
+            )
+        if block:
+            yield block
+    if rest:
+        yield rest + b"\n"
+
+
+def _has_long_line(block: bytes, longest: int) -> bool:
+    start = 0
+    while len(block) - start > longest:
+        start = block.rfind(b"\n", start, start + longest + 1) + 1
+        if not start:
+            return True
+    return False
+
+
+def _decompressed(path: Path, size: int) -> Generator[bytes, None, None]:
+    compressed = is_gzip(path)
+    with path.open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if compressed else file
+        total = 0
+        try:
+            while piece := stream.read(size):
+                total += len(piece)
+                allowed = max(limits.EXPANSION_GRACE_BYTES, file.tell() * limits.MAX_EXPANSION)
+                if compressed and total > min(allowed, limits.MAX_DECOMPRESSED_BYTES):
+                    raise LimitError(
+                        f"{path}: decompresses past the limit of {limits.MAX_EXPANSION} times its "
+                        f"size or {limits.MAX_DECOMPRESSED_BYTES // 2**30} GiB. "
+                        "If it is telemetry, decompress it first."
+                    )
+                yield piece
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path}: the gzip data is cut or damaged. Copy it again.") from error
+
+
+def _transcoded(rest: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(rest, b"")
+    encoding = next((name for mark, name in _MARKS.items() if first.startswith(mark)), None)
+    even, odd = first[0:16:2], first[1:16:2]
+    if not encoding and odd and not any(odd) and all(even):
+        encoding = "utf-16-le"
+    elif not encoding and odd and not any(even) and all(odd):
+        encoding = "utf-16-be"
+    if not encoding:
+        yield first
+        del first
+        yield from rest
+        return
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    yield decoder.decode(first).encode()
+    for piece in rest:
+        yield decoder.decode(piece).encode()

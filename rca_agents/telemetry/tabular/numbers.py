@@ -1,0 +1,85 @@
+"""A column of numbers, with either decimal mark, thousands marks, and units as dashboards print."""
+
+from typing import Literal
+
+import polars as pl
+
+from rca_agents.errors import InputError
+
+MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
+# A dashboard changes the unit within a column (900 ms, 1.2 s), so each sort has one base.
+_UNITS = {
+    **MILLISECONDS,
+    **{"µs": 1e-3, "μs": 1e-3, "sec": 1e3, "min": 6e4, "mins": 6e4, "h": 3.6e6, "hour": 3.6e6},
+    **dict.fromkeys(("%", "B", "req", "reqps", "rps", "ops", "io", "p", "c"), 1.0),
+    **{"m": 1e-3, "k": 1e3, "K": 1e3, "kB": 1e3, "M": 1e6, "Mil": 1e6, "G": 1e9, "Bil": 1e9},
+    **{f"{prefix}B": 1000.0**power for power, prefix in enumerate("KMGT", 1)},
+    **{f"{p}i{b}": 1024.0**power for power, p in enumerate("KMGT", 1) for b in ("", "B")},
+}
+_GAPS = (
+    "",
+    "-",
+    "--",
+    "–",
+    "—",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "null",
+    "none",
+    "nil",
+    "undefined",
+    "no data",
+    "\\n",
+)
+_PARTS = r"^([+-]?[\d.,]*\d[.,]?(?:[eE][+-]?\d+)?)([^\d/]*)(?:/s)?$"
+_WRITTEN = {
+    ".": r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][+-]?\d+)?$",
+    ",": r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?$",
+}
+
+
+class Numbers:
+    """Reads the numbers of one file, whose decimal mark is given or shown by its values."""
+
+    def __init__(self, decimal: Literal[".", ","] | None) -> None:
+        self._decimal = decimal
+
+    def read(self, text: pl.Series, scale: float = 1.0) -> pl.Series:
+        """NaN for a gap, null for what is no number. `scale` applies where no unit is written."""
+        numbers = text.cast(pl.Float64, strict=False)
+        if self._decimal != "," and numbers.null_count() == text.null_count():
+            return numbers.fill_null(float("nan")) * scale
+        cells = text.fill_null("").str.replace_all(r"[\s'’]", "").str.replace("−", "-")
+        digits, unit = cells.str.extract_groups(_PARTS).struct.unnest()
+        fits = {mark: digits.str.contains(pattern) for mark, pattern in _WRITTEN.items()}
+        point = self._mark(digits, fits["."], fits[","]) == "."
+        plain = digits.str.replace_all("," if point else ".", "", literal=True).str.replace(
+            ",", "."
+        )
+        factor = unit.replace_strict({**_UNITS, "": scale}, default=None, return_dtype=pl.Float64)
+        word = text.fill_null("").str.to_lowercase()
+        return pl.select(
+            pl.when(fits["." if point else ","])
+            .then(plain.cast(pl.Float64, strict=False) * factor)
+            .when(word.is_in(_GAPS) | ~numbers.is_finite())
+            .then(float("nan"))
+            .when(word.is_in(("true", "false")))
+            .then((word == "true").cast(pl.Float64))
+        ).to_series()
+
+    def _mark(self, digits: pl.Series, point: pl.Series, comma: pl.Series) -> str:
+        if self._decimal:
+            return self._decimal
+        for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
+        if for_point or for_comma:
+            self._decimal = "." if for_point >= for_comma else ","
+            return self._decimal
+        either = digits.filter(point & comma & digits.str.contains(",", literal=True))
+        if len(either):
+            raise InputError(
+                f"in {either[0]!r} the comma could mark decimals or thousands. Pass --mapping "
+                'with a file that says decimal = "," or decimal = ".".'
+            )
+        return "."

@@ -1,0 +1,121 @@
+"""JSON files: one value on each line, or one document."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from rca_agents.errors import InputError
+from rca_agents.telemetry.limits import MAX_DOCUMENT_BYTES, MAX_NESTING, LimitError
+from rca_agents.telemetry.tabular.encoding import blocks, decode
+from rca_agents.telemetry.tabular.headers import read_text, split_lines
+from rca_agents.telemetry.tabular.table import BLOCK_BYTES, SAMPLE_ROWS, check_width, tidy
+
+_CHUNK_ROWS = 50_000
+
+
+class Objects:
+    """The file's objects, and the same as a table whose nested keys are joined by dots."""
+
+    def __init__(self, path: Path, lines: list[str]) -> None:
+        self._path = path
+        # A pretty-printed document indents its inner objects, or ends them with a comma.
+        self._by_line = any(
+            line.startswith("{") and isinstance(self._parse(line), dict)
+            for line in lines[:SAMPLE_ROWS]
+        ) and not lines[0].lstrip().startswith("[")
+
+    def __iter__(self) -> Iterator[dict[str, Any] | None]:
+        """None stands for a malformed one."""
+        values = self._lines() if self._by_line else self._document
+        return (value if isinstance(value, dict) else None for value in values)
+
+    @cached_property
+    def first(self) -> dict[str, Any]:
+        return next(filter(None, self), {})
+
+    @cached_property
+    def sample(self) -> pl.DataFrame:
+        return self._frame(islice(filter(None, self), SAMPLE_ROWS), ())
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.sample.columns)
+
+    def chunks(self, required: Collection[str]) -> Iterator[tuple[pl.DataFrame, int]]:
+        objects = iter(self)
+        while batch := list(islice(objects, _CHUNK_ROWS)):
+            yield self._frame(filter(None, batch), self.columns), batch.count(None)
+
+    def _lines(self) -> Iterator[object]:
+        for block in blocks(self._path, BLOCK_BYTES // 16, MAX_DOCUMENT_BYTES):
+            yield from map(self._parse, filter(str.strip, split_lines(decode(block))))
+
+    @cached_property
+    def _document(self) -> list[object]:
+        """Its values: `jq` prints several in a row, and an array stands for its items."""
+        text, values, end = read_text(self._path).rstrip(), [], 0
+        decoder = json.JSONDecoder(strict=False)
+        try:
+            while end < len(text):
+                while text[end].isspace():
+                    end += 1
+                value, end = decoder.raw_decode(text, end)
+                values += value if isinstance(value, list) else [value]
+        except RecursionError as error:
+            raise self._too_deep() from error
+        except ValueError as error:
+            raise NotJsonError(f"not valid JSON ({error})") from error
+        return values
+
+    def _parse(self, line: str) -> object:
+        try:
+            return json.loads(line, strict=False)
+        except RecursionError as error:
+            raise self._too_deep() from error
+        except ValueError:
+            return None
+
+    def _frame(self, objects: Iterable[dict[str, Any]], known: Iterable[str]) -> pl.DataFrame:
+        rows, names = [], dict.fromkeys(known)
+        for item in objects:
+            rows.append(row := {})
+            self._flatten(item, "", row, 1)
+            if not row.keys() <= names.keys():
+                names |= dict.fromkeys(row)
+                check_width(self._path, len(names))
+        return tidy(pl.DataFrame([_text(name, [row.get(name) for row in rows]) for name in names]))
+
+    def _flatten(
+        self, item: dict[str, Any], prefix: str, row: dict[str, str | None], depth: int
+    ) -> None:
+        if depth > MAX_NESTING:
+            raise self._too_deep()
+        for name, value in item.items():
+            if value is None or isinstance(value, str):
+                row[prefix + name] = value
+            elif isinstance(value, dict) and name not in ("old", "new"):
+                self._flatten(value, f"{prefix}{name}.", row, depth + 1)
+            else:
+                row[prefix + name] = json.dumps(value, ensure_ascii=False)
+
+    def _too_deep(self) -> LimitError:
+        return LimitError(
+            f"{self._path}: nested past the limit of {MAX_NESTING} levels. Flatten it."
+        )
+
+
+class NotJsonError(InputError):
+    """A file begins like JSON, and is not."""
+
+
+def _text(name: str, values: list[str | None]) -> pl.Series:
+    try:
+        return pl.Series(name, values, pl.String)
+    except (UnicodeError, TypeError):  # JSON can spell half of a surrogate pair; UTF-8 cannot
+        mended = [value and value.encode(errors="replace").decode() for value in values]
+        return pl.Series(name.encode(errors="replace").decode(), mended, pl.String)

@@ -1,0 +1,165 @@
+"""A column of times, in any usual spelling, as UTC. Common spellings never leave polars."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from rca_agents.errors import InputError
+from rca_agents.telemetry.snapshot import TIME
+from rca_agents.telemetry.times import (
+    EPOCH_RANGE,
+    EPOCH_SCALES,
+    NUMERIC_DATE,
+    DateOrder,
+    parse_zone,
+    read_time,
+)
+
+_ISO = "%Y-%m-%dT%H:%M:%S%.f"
+_NAIVE = pl.Datetime("us")
+_YEARS = (1971, 2200)  # outside lie placeholders for "no time", such as 0001-01-01 and 1970-01-01
+
+
+class Timestamps:
+    """Reads the times of one file, and remembers what it had to assume."""
+
+    def __init__(self, zone: str | None, date_order: DateOrder | None) -> None:
+        self._zone_name, self._zone, self._order = zone, parse_zone(zone or "UTC"), date_order
+        self.notes: set[str] = set()
+
+    def read(self, text: pl.Series) -> pl.Series:
+        """Null where a cell is not a time."""
+        times = pl.repeat(None, len(text), dtype=TIME, eager=True)
+        for step in (_whole_epochs, self._iso, _fractional_epochs, self._respelt, self._one_by_one):
+            if times.null_count() == len(text):
+                times = step(text)
+            elif len(unread := (times.is_null() & text.is_not_null()).arg_true()):
+                times = times.scatter(unread, step(text.gather(unread)))
+        return times
+
+    def _iso(self, text: pl.Series) -> pl.Series:
+        first = text.drop_nulls().first()
+        if not isinstance(first, str):
+            return text.cast(TIME)
+        form = _ISO.replace("T", " ") if first[10:11] == " " else _ISO
+        if first.endswith("Z"):
+            times = _parse(text, f"{form}Z").dt.replace_time_zone("UTC")
+        elif "+" in first[19:] or "-" in first[19:]:
+            times = text.str.to_datetime(
+                f"{form}%#z", time_unit="us", time_zone="UTC", strict=False
+            )
+        else:
+            times = self._localise(_parse(text, form))
+        return _only(times, times.dt.year().is_between(*_YEARS))
+
+    def _respelt(self, text: pl.Series) -> pl.Series:
+        """Spellings that a pattern turns into ISO: Go's, and numeric dates in any order."""
+        self._learn_order(text)
+        if self._order:
+            year_first = "$3-$2-$1 " if self._order == "dmy" else "$3-$1-$2 "
+            text = text.str.replace(r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4})[T, ]+", year_first)
+        return self._iso(
+            text.str.replace(r"^(\d{4})[/.-](\d\d?)[/.-](\d\d?)[T ]+", "$1-$2-$3 ")
+            .str.replace(r" ([+-]\d{4}) [A-Z]+( m=\S+)?$", "$1")
+            .str.replace(r" ?(UTC|GMT|Z)$", "+00:00")
+            .str.replace(r"(:\d\d),(\d)", "$1.$2")
+            .str.replace(r"( \d\d?:\d\d)($|[+-])", "$1:00$2")
+        )
+
+    def _learn_order(self, text: pl.Series) -> None:
+        if self._order:
+            return
+        dates = text.str.extract_groups(NUMERIC_DATE).struct.unnest().unique().drop_nulls()
+        first, second = (dates.to_series(n).cast(pl.Int8, strict=False) for n in (0, 1))
+        day_first = ((first > 12) & (second <= 12)).any()
+        month_first = ((second > 12) & (first <= 12)).any()
+        if day_first and month_first:
+            raise InputError(
+                "some dates have the day first and some the month. Write them in one way, "
+                "or pass --date-order to skip the others."
+            )
+        if day_first or month_first:
+            self._order = "dmy" if day_first else "mdy"
+
+    def _one_by_one(self, text: pl.Series) -> pl.Series:
+        zoned, naive = {}, {}
+        for spelt in text.filter(text.str.contains(r"\d{4}|\d[/.-]\w+[/.-]\d")).unique(
+            maintain_order=True
+        ):
+            time = read_time(spelt, self._zone, self._order)
+            if time and _YEARS[0] <= time.year <= _YEARS[1]:
+                if time.tzinfo:
+                    zoned[spelt] = time.astimezone(UTC)
+                else:
+                    naive[spelt] = time
+        return _look_up(text, zoned, TIME).fill_null(self._localise(_look_up(text, naive, _NAIVE)))
+
+    def _localise(self, naive: pl.Series) -> pl.Series:
+        if naive.null_count() == len(naive):
+            return naive.cast(TIME)
+        self.notes.add(
+            f"Times without a zone were read as {self._zone_name}."
+            if self._zone_name
+            else "Times without a zone were read as UTC. If they are not, pass --timezone."
+        )
+        if not isinstance(self._zone, ZoneInfo):
+            return (naive - self._zone.utcoffset(None)).dt.replace_time_zone("UTC")
+        early, late = (
+            naive.dt.replace_time_zone(self._zone.key, ambiguous=side, non_existent="null")
+            for side in ("earliest", "latest")
+        )
+        if (early != late).any():
+            self.notes.add(
+                "Some times fall in the hour that repeats when the clocks go back, and were read "
+                "as its first pass. Export times with their offset to tell the two apart."
+            )
+        return early.dt.convert_time_zone("UTC")
+
+
+def _parse(text: pl.Series, form: str) -> pl.Series:
+    times = text.str.to_datetime(form, time_unit="us", strict=False)
+    return _only(times, times.dt.year().is_between(*_YEARS))
+
+
+def _only(values: pl.Series, kept: pl.Series) -> pl.Series:
+    return values if kept.all() else pl.select(pl.when(kept).then(values)).to_series()
+
+
+def _look_up(text: pl.Series, times: dict[str, datetime], kind: pl.Datetime) -> pl.Series:
+    old, new = pl.Series(list(times), dtype=pl.String), pl.Series(list(times.values()), dtype=kind)
+    return text.replace_strict(old, new, default=None, return_dtype=kind)
+
+
+def _whole_epochs(text: pl.Series) -> pl.Series:
+    return _from_epoch(text.cast(pl.Int64, strict=False))
+
+
+def _fractional_epochs(text: pl.Series) -> pl.Series:
+    rounded = text.filter(text.str.contains(r"^[1-4]([.,]\d{1,5})?E\+?(0?9|12|15|18)$"))
+    if len(rounded):
+        raise InputError(
+            f"a spreadsheet has rounded the times, as in {rounded[0]}. "
+            "Export the file again, without saving it from a spreadsheet."
+        )
+    grouped = text.str.contains(r"^\d{1,3}([,. \u00a0\u202f']\d{3}){3,6}$")
+    plain = text.str.replace_all(r"\D", "").zip_with(grouped, text.str.replace(",", "."))
+    return _from_epoch(plain.cast(pl.Float64, strict=False))
+
+
+def _from_epoch(numbers: pl.Series) -> pl.Series:
+    number, times = pl.first(), []
+    low, high = numbers.min(), numbers.max()
+    for scale in EPOCH_SCALES:
+        least, most = (bound * scale for bound in EPOCH_RANGE)
+        if (
+            isinstance(low, int | float)
+            and isinstance(high, int | float)
+            and low < most
+            and high >= least
+        ):
+            micro = number * (10**6 // scale) if scale <= 10**6 else number // (scale // 10**6)
+            times.append(pl.when(number >= least, number < most).then(micro))
+    whole = pl.coalesce(*times, number * None)
+    whole = whole.round() if numbers.dtype.is_float() else whole
+    return numbers.to_frame().select(whole.cast(pl.Int64, strict=False).cast(TIME)).to_series()
