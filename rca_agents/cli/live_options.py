@@ -1,5 +1,6 @@
 """The flags that name live sources."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ from rca_agents.cli.options import option_group
 from rca_agents.errors import InputError
 
 if TYPE_CHECKING:
+    from rca_agents.runners.incident import Telemetry
     from rca_agents.telemetry.live.config import Sources
 
 
@@ -62,3 +64,19 @@ def _sources(
 
 
 with_sources = option_group("sources", _sources)
+
+
+def telemetry_from(
+    path: Path | None, sources: "Sources | None", timezone: str | None = None
+) -> "Telemetry | None":
+    """For the servers, which learn each window later."""
+    from rca_agents.schema.source import FileSource
+    from rca_agents.telemetry.live.fetch import fetch
+
+    if path and sources:
+        raise InputError("Give either a PATH of telemetry or live sources, not both.")
+    if path and not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    if path:
+        return FileSource(root=path.resolve(), timezone=timezone)
+    return partial(fetch, sources) if sources else None

@@ -50,10 +50,11 @@ class Server(Definition):
         try:
             parts = urlsplit(text)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            # An unescaped / ? or # in a password would make part of it the host, which is shown.
+            torn = ":" in parts.netloc and "@" in parts.path + parts.query + parts.fragment
         except ValueError:
-            valid = False
-        # An unescaped / ? or # in a password would make part of it the host, which is shown.
-        if not valid or not text.isprintable() or "@" in parts.path + parts.query + parts.fragment:
+            valid = torn = False
+        if not valid or torn or not text.isprintable():
             raise ValueError(
                 "not an HTTP address. Write it like http://host:9090, "
                 "and percent-encode any @ / ? or # in a password"

@@ -177,6 +177,7 @@ class Queries:
         match metric.kind:
             case "recipe":
                 title, query, _ = _NODE_RECIPES[name]
+                by = ",".join(_label(label) for label in self._by if label != "mode")
                 query = query.format(by=by, match=",".join(self._always), over=over)
                 return [Planned(metric, title, query)]
             case "histogram" | "native_histogram":

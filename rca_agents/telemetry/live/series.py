@@ -131,7 +131,7 @@ def metrics_table(points: pl.DataFrame, columns: Sequence[tuple[int, Column]]) -
             "scale": pl.Float64,
         },
         orient="row",
-    ).with_columns(target=pl.col("series").rank("ordinal").min().over("component", "name"))
+    ).with_columns(target=pl.struct("component", "name").rank("dense"))
     alone = (pl.len().over("target") == 1) & (pl.col("combine") != "failed_share")
     plan = plan.with_columns(alone=alone)
     value, how = pl.col("value") * pl.col("scale"), pl.col("combine")

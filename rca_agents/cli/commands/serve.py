@@ -1,0 +1,101 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rca_agents.cli.live_options import telemetry_from, with_sources
+from rca_agents.cli.options import with_settings
+from rca_agents.errors import InputError
+
+if TYPE_CHECKING:
+    from rca_agents.schema.settings import Settings
+    from rca_agents.telemetry.live.config import Sources
+
+
+@with_settings
+@with_sources
+def command(
+    sources: "Sources | None",
+    settings: "Settings",
+    path: Annotated[
+        Path | None, typer.Argument(help="Telemetry files, instead of live sources.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 9099,
+    token_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The senders' bearer token; or set RCA_SERVE_TOKEN."),
+    ] = None,
+    notify: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar="RCA_NOTIFY_URL", help="A Slack-compatible webhook to post to."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Holds the queue and the runs.",
+            show_default="~/.local/state/rca-agents/serve",
+        ),
+    ] = None,
+    max_queue: Annotated[int, typer.Option(min=1, help="Groups that may wait.")] = 100,
+    reach: Annotated[
+        str, typer.Option(metavar="DURATION", help="The window, each way from the alert's start.")
+    ] = "15m",
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Shown beside UTC (this machine's).")
+    ] = None,
+) -> None:
+    """Investigate each alert that Alertmanager sends, and post the answer to a webhook."""
+    import logging
+    import os
+    import signal
+    from contextlib import suppress
+    from datetime import UTC, datetime
+
+    from pydantic import ValidationError
+
+    from rca_agents.definitions import explain
+    from rca_agents.runners.incident import new_run_folder
+    from rca_agents.runners.team import Models
+    from rca_agents.server import webhook
+    from rca_agents.server.alerts import incident_of
+    from rca_agents.server.backlog import Backlog
+    from rca_agents.server.worker import Worker
+    from rca_agents.store.files import held
+    from rca_agents.telemetry.live.config import Labels, Server
+    from rca_agents.telemetry.live.endpoint import read_secret
+    from rca_agents.telemetry.live.fetch import probe
+    from rca_agents.telemetry.times import local_zone, parse_duration, parse_zone
+
+    # What is wrong with the flags must show now, and not at the first alert.
+    telemetry = telemetry_from(path, sources, timezone)
+    if telemetry is None:
+        raise InputError("There is nothing to investigate. Name sources, such as --prometheus.")
+    try:
+        target = Server.model_validate({"url": notify}) if notify else None
+    except ValidationError as error:
+        raise InputError(f"--notify is wrong: {explain(error, Server)}") from error
+    Models.of(settings)
+    zone, span = timezone or local_zone(), parse_duration(reach)
+    parse_zone(zone)
+    labels = sources.labels if sources else Labels()
+    token = read_secret(None, token_file) or os.environ.get("RCA_SERVE_TOKEN", "").strip()
+    folder = (out or new_run_folder().with_name("serve")).resolve()
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with webhook.bind(host, port, token) as listener, held(folder), suppress(KeyboardInterrupt):
+        backlog = Backlog(folder / "queue.sqlite", max_queue)
+        app = webhook.application(
+            backlog, lambda sent: incident_of(sent, datetime.now(UTC), span, zone, labels), token
+        )
+        with webhook.serving(app, listener):
+            address = f"{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            logging.info("Listening on http://%s/alerts. Runs go to %s.", address, folder / "runs")
+            for found in probe(sources) if sources else ():
+                level = logging.INFO if found.ok else logging.WARNING
+                logging.log(level, "%s at %s: %s.", found.source, found.address, found.detail)
+            Worker(backlog, telemetry, settings, folder / "runs", target).work()

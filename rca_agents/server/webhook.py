@@ -1,0 +1,114 @@
+"""The HTTP side of `rca serve`: it checks a notification, and puts it in the backlog."""
+
+import asyncio
+import hmac
+import ipaddress
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from rca_agents.errors import InputError, RcaError
+from rca_agents.schema.incident import Incident
+from rca_agents.server.alerts import Notification
+from rca_agents.server.backlog import Backlog
+
+MAX_REQUEST_BYTES = 4 * 2**20
+"""About 5,000 alerts. Alertmanager's `max_alerts` keeps a larger group under it."""
+_MAX_CONNECTIONS = 128
+_BODY_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+def application(
+    backlog: Backlog, incident_of: Callable[[Notification], Incident], token: str | None
+) -> Starlette:
+    def reply(status: int, text: str) -> JSONResponse:
+        return JSONResponse({"status" if status < 400 else "error": text}, status)
+
+    async def receive(request: Request) -> JSONResponse:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        signed = scheme.lower() == "bearer" and hmac.compare_digest(
+            given.strip().encode("latin-1"), (token or "").encode()
+        )
+        if token and not signed:
+            return reply(401, "Send the header 'Authorization: Bearer TOKEN'.")
+        if "Origin" in request.headers:  # any web page can make a browser post to loopback
+            return reply(403, "Requests from a browser are refused.")
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                notification = Notification.model_validate_json(await request.body())
+            if not notification.firing:
+                return reply(200, "ignored")
+            incident = incident_of(notification)
+        except (TimeoutError, ClientDisconnect):
+            return reply(408, "The body did not arrive.")
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"])) or "the body"
+            return reply(400, f"Not Alertmanager's payload: {where}: {problem['msg']}.")
+        except OverflowError:
+            return reply(400, "An alert's startsAt is not a real time.")
+        alerts = [alert.firing_id for alert in notification.alerts]
+        try:
+            outcome = await run_in_threadpool(
+                backlog.admit, notification.group_key, alerts, incident
+            )
+        except RcaError as error:
+            log.error("%s", error)
+            return reply(503, "The alert could not be stored.")
+        if outcome == "full":  # Alertmanager tries again after a 5xx, and not after a 429
+            log.warning("The queue is full, so an alert was refused.")
+            return reply(503, "The queue is full. Send it again later.")
+        return reply(202 if outcome == "accepted" else 200, outcome)
+
+    def health(_: Request) -> JSONResponse:
+        return JSONResponse({"status": "ok", "waiting": backlog.waiting()})
+
+    routes = [Route("/healthz", health), Route("/{path:path}", receive, methods=["POST"])]
+    return Starlette(routes=routes, max_body_size=MAX_REQUEST_BYTES)
+
+
+def bind(host: str, port: int, token: str | None) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not token and not ipaddress.ip_address(address[0]).is_loopback:
+            raise InputError(
+                f"{host} is not loopback, so a token is needed. Set RCA_SERVE_TOKEN, or give "
+                "--token-file."
+            )
+        return socket.create_server(address[:2], family=family)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{host}:{port}: {cause}. Choose another --host or --port.") from error
+
+
+@contextmanager
+def serving(app: Starlette, listener: socket.socket) -> Iterator[None]:
+    """In a thread, so that the main one is free to investigate and to take signals."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="warning",
+        limit_concurrency=_MAX_CONNECTIONS,
+        timeout_graceful_shutdown=2,
+        ws="none",
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
