@@ -1,0 +1,242 @@
+"""`tk`: the toolkit as cells, the verifier and the report call it."""
+
+import difflib
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TypeVar, get_args
+
+import numpy as np
+import polars as pl
+from pydantic import PrivateAttr
+
+from rca_agents.errors import InputError
+from rca_agents.schema.evidence import FINDING_MIME, DrillDown, Reading, Series, Survey
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.vocabulary import Family, Signal
+from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.toolkit.cards import cards, line, printable
+from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
+from rca_agents.toolkit.shifts import Window, to_micros, to_time
+from rca_agents.toolkit.signals import MEASURED, Signals
+from rca_agents.toolkit.survey import survey
+from rca_agents.toolkit.topology import Topology, plain
+
+_ROWS = 10
+"""The readings that one drill-down shows."""
+_NEIGHBOURS = 8
+_POINTS = 300
+_CONTEXT = 3
+"""A drawn series reaches this many window lengths to each side."""
+
+
+class _ShownSurvey(Survey):
+    def __repr__(self) -> str:
+        return cards(self)
+
+    __str__ = __repr__
+
+
+class _ShownDrillDown(DrillDown):
+    _text: str = PrivateAttr("")
+
+    def __repr__(self) -> str:
+        return self._text
+
+    __str__ = __repr__
+
+
+_Finding = TypeVar("_Finding", Survey, DrillDown)
+
+
+def _published(finding: _Finding) -> _Finding:
+    """In a kernel, the host is told what was looked at, whatever the cell then prints."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    if shell is not None:
+        shell.display_pub.publish({FINDING_MIME: finding.model_dump(mode="json")})
+    return finding
+
+
+class Toolkit:
+    """Measures one incident's window against the telemetry around it. See docs/toolkit.md."""
+
+    def __init__(self, snapshot: Snapshot, incident: Incident, audit_trail: bool = True) -> None:
+        self._snapshot = snapshot
+        self._incident = incident
+        self._audit_trail = audit_trail
+        self._window = Window(to_micros(incident.start), to_micros(incident.end))
+
+    @cached_property
+    def topology(self) -> Topology:
+        return Topology.of(self._snapshot)
+
+    @cached_property
+    def _signals(self) -> Signals:
+        return Signals(self._snapshot, self._window, self.topology)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return _ShownSurvey(**dict(survey(self._signals, self.topology, self._incident)))
+
+    def table(self, name: str) -> pl.LazyFrame:
+        """A whole table, lazily."""
+        table = self._snapshot.table(name)
+        return table.clear() if name == "changes" and not self._audit_trail else table
+
+    def survey(self) -> Survey:
+        """The suspects, the likeliest cause first, each with its readings."""
+        return _published(self._survey)
+
+    def examine(self, component: str) -> DrillDown:
+        """All signals of a component, and the state of its neighbours in the graph."""
+        return self._drill(component, MEASURED, neighbours=True)
+
+    def metrics(self, component: str, family: Family | None = None) -> DrillDown:
+        """A component's metrics, or those of one family, the most abnormal first."""
+        if family not in (None, *get_args(Family)):
+            raise InputError(f"{family!r} is no family: use one of {', '.join(get_args(Family))}")
+        return self._drill(component, ("metrics",), family)
+
+    def spans(self, component: str) -> DrillDown:
+        """Latency, own time, gaps to callers and callees, errors, and calls that vanished."""
+        return self._drill(component, ("spans",))
+
+    def logs(self, component: str) -> DrillDown:
+        """Error lines, templates that appeared, burst or vanished, and broken sequences."""
+        return self._drill(component, ("logs",))
+
+    def graph(self, component: str) -> DrillDown:
+        """Callers, callees, pods and node, each with its most abnormal reading."""
+        return self._drill(component, (), neighbours=True)
+
+    def resolve(self, name: str) -> str | None:
+        """A pod, service or node as the telemetry spells it."""
+        return self.topology.resolve(name)
+
+    def service_of(self, component: str) -> str:
+        return self.topology.service_of(self.resolve(component) or component)
+
+    def readings(self, component: str) -> list[Reading]:
+        """Every series of a component, the most abnormal first."""
+        name = self.resolve(component)
+        return [o.reading() for o in strongest_first(self._signals.of(name))] if name else []
+
+    def measure(self, component: str, signal: Signal, name: str) -> Reading | None:
+        """One series, with the numbers that the survey shows. None if the window has no such."""
+        found = self._find(component, signal, name)
+        return found.reading() if found else None
+
+    def series(self, component: str, signal: Signal, name: str) -> Series:
+        """The points behind a reading, in and around the window. Empty if there is no such."""
+        found = self._find(component, signal, name)
+        if found is None:
+            return Series(component=component, signal=signal, name=name, points=())
+        times, values = found.points()
+        start, end = self._window
+        reach = _CONTEXT * (end - start)
+        low, high = Window(start - reach, end + reach).bounds(times)
+        # Sparse samples, or a baseline from another day, would leave nothing to compare with.
+        low = min(low, max(0, self._window.bounds(times)[0] - _POINTS // 10))
+        kept = np.arange(low, high)
+        if len(kept) > _POINTS:
+            # Of each run of points, the one furthest from the baseline: a spike must not vanish.
+            distance = np.abs(values - (found.shift.baseline or 0))
+            kept = np.array([run[distance[run].argmax()] for run in np.array_split(kept, _POINTS)])
+        points = tuple((to_time(times[at]), float(values[at])) for at in kept)
+        return Series(component=found.component, signal=signal, name=found.name, points=points)
+
+    def _find(self, component: str, signal: Signal, name: str) -> Observation | None:
+        known = self.resolve(component)
+        found = self._signals.of(known, (signal,)) if known else []
+        exact = [o for o in found if o.name == name]
+        alike = exact or [o for o in found if plain(o.name) == plain(name)]
+        return alike[0] if exact or len(alike) == 1 else None
+
+    def _known(self, component: str) -> str:
+        name = self.resolve(component)
+        if name is None:
+            names = self.topology.names
+            near = [known for known in names if plain(component) in plain(known)]
+            near = near or difflib.get_close_matches(component, names, cutoff=0.4) or names
+            raise InputError(f"no component is named {component!r}: try {', '.join(near[:8])}")
+        return name
+
+    def _drill(
+        self,
+        component: str,
+        signals: Sequence[Signal],
+        family: Family | None = None,
+        neighbours: bool = False,
+    ) -> DrillDown:
+        name = self._known(component)
+        found = [o for o in self._signals.of(name, signals) if family in (None, o.trait.family)]
+        shown = _selection(found)
+        lines = [_heading(name, signals, family, found)] if signals else [f"{name}:"]
+        lines += [f"  {line(o.reading(), name)}" for o in shown]
+        if neighbours:
+            lines += self._neighbours(name)
+        finding = _ShownDrillDown(
+            component=name,
+            signals=tuple(signals),
+            families=(family,) if family else tuple(sorted({o.trait.family for o in found})),
+            readings=tuple(o.reading() for o in shown),
+        )
+        finding._text = "\n".join(map(printable, lines))
+        return _published(finding)
+
+    def _neighbours(self, name: str) -> list[str]:
+        topology = self.topology
+        node = topology.node_of(name)
+        related = {
+            "calls": topology.callees(name),
+            "is called by": topology.callers(name),
+            "has the pods": topology.pods(name) if len(topology.pods(name)) > 1 else [],
+            "hosts": topology.hosted(name),
+            "runs on": [node] if node else [],
+        }
+        lines = []
+        for relation, others in related.items():
+            worst = {other: self._worst(other) for other in others}
+            abnormal = {other: o for other, o in worst.items() if o}
+            ordered = sorted(abnormal.items(), key=lambda item: -item[1].strength)
+            lines += [
+                f"It {relation} {other}: {line(o.reading(), other)}"
+                for other, o in ordered[: _NEIGHBOURS // 2]
+            ]
+            if len(ordered) > _NEIGHBOURS // 2:
+                rest = [other for other, _ in ordered[_NEIGHBOURS // 2 :]]
+                lines.append(f"It {relation} {_listed(rest)}: abnormal too")
+            if calm := [other for other in others if other not in abnormal]:
+                lines.append(f"It {relation} {_listed(calm)}: nothing abnormal")
+        return lines or ["Its callers, callees and node are not known."]
+
+    def _worst(self, name: str) -> Observation | None:
+        found = [o for part in (name, *self.topology.pods(name)) for o in self._signals.own(part)]
+        return next(iter(strongest_first([o for o in found if o.strength >= ABNORMAL])), None)
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NEIGHBOURS
+    return ", ".join(names[:_NEIGHBOURS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _selection(found: list[Observation]) -> list[Observation]:
+    """The strongest of each signal and family, so that health shows too, then other changes."""
+    ordered = sorted(found, key=lambda o: (-o.strength, -o.trait.weight, o.signal, o.name))
+    firsts = {(o.signal, o.trait.family): o for o in reversed(ordered)}
+    shown = [o for o in ordered if firsts[o.signal, o.trait.family] is o][:_ROWS]
+    others = [o for o in ordered if o not in shown and (o.score > 0 or len(firsts) == 1)]
+    return strongest_first(shown + others[: _ROWS - len(shown)])
+
+
+def _heading(
+    name: str, signals: Sequence[Signal], family: Family | None, found: list[Observation]
+) -> str:
+    counts = []
+    for signal in signals:
+        of_signal = [o for o in found if o.signal == signal]
+        abnormal = sum(o.score >= ABNORMAL for o in of_signal)
+        state = f"{abnormal} of {len(of_signal)} series abnormal" if of_signal else "no data"
+        counts.append(f"{family + ' ' if family else ''}{signal}: {state}")
+    return f"{name} in the window. {'; '.join(counts)}."

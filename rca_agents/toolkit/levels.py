@@ -1,0 +1,194 @@
+"""Changes in the level of a sampled series.
+
+A change is measured in *swings*: how far this series strays, in stretches as long as the window,
+when nothing is wrong. So noise, bursts, sparse values and periodic jobs set their own bar.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rca_agents.toolkit.shifts import (
+    MINUTE,
+    SPIKE_WEIGHT,
+    Marks,
+    Shift,
+    Times,
+    Values,
+    Window,
+    best_stretch,
+    median,
+    ramp,
+)
+
+MIN_HISTORY = 4
+"""With fewer samples before the window, the window is searched for a change point."""
+_RECENT = 30
+"""The recent level is the median of at least this many samples, which follows a daily cycle."""
+_SWINGS = (1.0, 2.5)
+"""Confidence grows from nothing to full between these multiples of the usual swing."""
+_INCIDENT_SHARE = 0.1
+_INCIDENTS = 2
+"""The largest excursions of the history are other incidents: this share of its stretches, and at
+least this many. What happens more often is a habit."""
+_NOISE_SIGMAS = 2.0
+"""The least swing, which matters where the history is too short to show one."""
+_MAD_TO_SIGMA = 1.4826
+_ONGOING_WEIGHT = 0.7
+"""A change that had begun before the window may belong to another incident."""
+_SLOW_SAMPLING = 4 * MINUTE
+"""One sample that sums up this long is no spike."""
+
+
+def level_shift(
+    times: Times, values: Values, window: Window, harmful: int, momentary: bool = False
+) -> Shift | None:
+    """The clearest change in the window, a harmful one first. None without samples there."""
+    low, high = window.bounds(times)
+    if low == high:
+        return None
+    history = np.concatenate((values[:low], values[high:]))
+    levels = [median(values[max(0, low - _RECENT) : low])] if low >= MIN_HISTORY else []
+    if len(history) >= MIN_HISTORY:
+        levels.append(median(history))
+    flat = Shift("flat", levels[0] if levels else None, median(values[low:high]))
+    if values.min() == values.max():
+        return flat
+    views = _views(values, history, low, high, levels)
+    for signs in ((harmful,), (-harmful,)) if harmful else ((1, -1),):
+        found = [
+            _excursion(times, values, low, high, view, sign, momentary and sign == harmful)
+            for view in views
+            for sign in signs
+        ]
+        if low < MIN_HISTORY and len(history) < _RECENT:
+            found += [_change_point(times, values, low, high, sign) for sign in signs]
+        best = max(filter(None, found), key=lambda shift: shift.confidence, default=None)
+        if best:
+            return best
+    return flat
+
+
+_View = tuple[float, Values, float]
+"""A reference level, the history's departures from such a level, and their noise."""
+
+
+def _views(
+    values: Values, history: Values, low: int, high: int, levels: list[float]
+) -> list[_View]:
+    """Against the recent level, and against the whole baseline."""
+    if not levels:
+        return []
+    whole = history - levels[-1]
+    views = [(levels[-1], whole, _noise(whole))]
+    if low >= MIN_HISTORY:
+        recent = np.concatenate([_from_recent(values[:low]), _from_recent(values[high:])])
+        if len(recent) < _RECENT:
+            recent = values[:low] - levels[0]
+        views.insert(0, (levels[0], recent, _noise(recent)))
+    return views
+
+
+def _from_recent(values: Values) -> Values:
+    """Each sample, less the median of the chunk before its own."""
+    chunks = values[len(values) % _RECENT :].reshape(-1, _RECENT)
+    return (chunks[1:] - np.sort(chunks[:-1])[:, _RECENT // 2, None]).ravel()
+
+
+def _noise(departures: Values) -> float:
+    """A median deviation, widened where few samples may have understated it."""
+    return _MAD_TO_SIGMA * median(np.abs(departures)) * (1 + MIN_HISTORY / len(departures))
+
+
+def _held(departures: Values) -> Values:
+    """How far each two neighbouring samples both got."""
+    return np.minimum(departures[1:], departures[:-1])
+
+
+def _swing(departures: Values, length: int) -> float:
+    """The highest peak of the history that is left when other incidents are set aside."""
+    length = max(1, min(length, len(departures) // 10))
+    highs = departures[len(departures) % length :].reshape(-1, length).max(axis=1)
+    padded = np.concatenate(([-np.inf], highs, [-np.inf]))
+    # A long incident covers several stretches, and counts once.
+    peaks = np.sort(highs[(highs > padded[:-2]) & (highs >= padded[2:])])
+    incidents = max(_INCIDENTS, int(_INCIDENT_SHARE * len(highs)))
+    return float(peaks[-1 - incidents]) if len(peaks) > incidents else 0.0
+
+
+def _confidence(height: float, swing: float) -> float:
+    if height <= 0:
+        return 0.0
+    return ramp(height / swing, *_SWINGS) if swing > 0 else 1.0
+
+
+def _excursion(
+    times: Times, values: Values, low: int, high: int, view: _View, sign: int, momentary: bool
+) -> Shift | None:
+    level, usual, noise = view
+    departures = sign * (values[low:high] - level)
+    least = _NOISE_SIGMAS * noise
+    if departures.max() <= least:
+        return None
+    usual = sign * usual
+    height = float(_held(departures).max(initial=0))
+    swing = max(least, _swing(_held(usual), high - low))
+    confidence = _confidence(height, swing)
+
+    peak = float(departures.max())
+    slow = high > 1 and times[high - 1] - times[high - 2] >= _SLOW_SAMPLING
+    whole_event = momentary or high - low == 1
+    weight = 1.0 if whole_event else (1 + SPIKE_WEIGHT) / 2 if slow else SPIKE_WEIGHT
+    lone = weight * _confidence(peak, max(1.5 * least, _swing(usual, high - low)))
+    # A spike on top of a slight lasting change is still a spike.
+    spike = lone * peak > confidence * height * (1 if whole_event else 4) or confidence == 0
+    if spike:
+        height, confidence = peak, lone
+    if confidence == 0:
+        return None
+
+    above = departures >= height / 2
+    if spike:
+        first = int(departures.argmax())
+        stop = first + 1
+    else:
+        first, stop = best_stretch(np.where(above, 1.0, -1.0))
+    value = median(values[low:high][first:stop][above[first:stop]])
+    # A ramp begins where it leaves the noise, long before half of its height.
+    first += low
+    edge = min(height / 2, max(least, height / 20))
+    while first > 0 and sign * (values[first - 1] - level) > edge and first > low - 2:
+        first -= 1
+    shift = Shift(
+        "up" if sign > 0 else "down",
+        level,
+        value,
+        confidence,
+        int(times[max(first, low)]),
+        int(times[low + stop - 1]),
+        "spike" if spike and not whole_event else "sustained",
+    )
+    if first < low and sign * (values[low - 1] - level) >= height / 2:
+        began = _beginning(times, sign * (values[:low] - level) >= height / 2)
+        confidence *= _ONGOING_WEIGHT
+        return replace(shift, confidence=confidence, onset=began, shape="ongoing")
+    return shift
+
+
+def _beginning(times: Times, above: Marks) -> int:
+    """The time at which the last run of marks began."""
+    calm = np.flatnonzero(~above)
+    return int(times[calm[-1] + 1 if len(calm) else 0])
+
+
+def _change_point(times: Times, values: Values, low: int, high: int, sign: int) -> Shift | None:
+    """With no history, what comes before the largest shift of the mean stands in for it."""
+    first, _ = best_stretch(sign * (values[:high] - values[:high].mean()))
+    if first < 2 or first >= high:
+        return None
+    level = median(values[:first])
+    calm = values[:first] - level
+    # The split was chosen to look good, so the noise is taken from both sides of it.
+    steps = np.abs(np.diff(values[:high]))
+    noise = max(_noise(calm), 1.5 * median(steps))
+    return _excursion(times, values, max(first, low), high, (level, calm, noise), sign, False)

@@ -1,0 +1,45 @@
+"""The first cell of a kernel, and what a model is told about it. Imports nothing heavy."""
+
+from rca_agents.schema.incident import Incident
+
+MANUAL = """\
+The kernel holds `tk`, a tested toolkit that is already set to the incident's window. Use it first.
+- tk.survey(): the suspects, likeliest first, with their readings and victims.
+- tk.examine(c): all signals of component c (a pod, service or node), and its neighbours.
+- tk.metrics(c, family=None): family is cpu, memory, disk, network, jvm, database, latency, \
+errors or traffic.
+- tk.spans(c): latency, own time, network gaps, errors, missing calls.
+- tk.logs(c): error lines, new or vanished templates, broken sequences.
+- tk.graph(c): callers, callees and node, and which are abnormal.
+- tk.series(c, signal, name).points: the (time, value) points of one reading.
+End a cell with the call, or print it. A reading is shown as:
+  signal `name` direction baseline -> value at onset
+Copy those into a claim as they are.
+
+For anything else there are polars LazyFrames (filter, then .collect(); .to_pandas() if you wish):
+- metrics: time, component, name, value
+- spans: trace_id, span_id, parent_id, component, operation, start, duration (ms), error
+- logs: time, component, level, message, trace_id, span_id
+- changes: time, component, actor, field, old, new
+- components: name, service, node
+- calls: caller, callee
+All times are UTC. `start` and `end` are the window, and `pl` is polars. Tables may be huge: \
+never collect one whole."""
+
+
+def preamble(snapshot_path: str, incident: Incident, audit_trail: bool = True) -> str:
+    return f"""\
+from pathlib import Path
+
+import polars as pl
+
+from rca_agents.schema.incident import Incident
+from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.toolkit.kit import Toolkit
+
+incident = Incident.model_validate_json({incident.model_dump_json(exclude_defaults=True)!r})
+start, end = incident.start, incident.end
+tk = Toolkit(Snapshot(Path({snapshot_path!r})), incident, audit_trail={audit_trail})
+metrics, spans, logs = tk.table("metrics"), tk.table("spans"), tk.table("logs")
+changes, components, calls = tk.table("changes"), tk.table("components"), tk.table("calls")
+"""

@@ -1,0 +1,99 @@
+"""The fault in words: our own, and the best fit among those that an incident offers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from rca_agents.schema.vocabulary import Kind
+from rca_agents.toolkit.observation import Observation
+from rca_agents.toolkit.traits import has, words
+
+Level = Literal["node", "container"]
+
+_KINDS: tuple[tuple[Kind, str], ...] = (
+    ("network_loss", r"loss|lost|packets?|retrans\w*|corrupt\w*|drop\w*"),
+    ("cpu", r"cpu|processor"),
+    ("memory", r"mem|memory|oom|heap|leak"),
+    ("disk", r"disk|i o|io|storage|filesystem"),
+    ("network_delay", r"latency|delay|network"),
+    ("crash", r"terminat\w+|kill\w*|crash\w*|clos\w+|down|restart\w*|stop\w*|shutdown|unavailable"),
+    ("code", r"exceptions?|errors?|bug|code|return|wrong"),
+    ("change", r"change|config\w*|deploy\w*|rollout|release"),
+    ("load", r"traffic|surge|overload|load"),
+)
+_FACETS = {
+    "jvm": r"jvm|java|heap",
+    "io": r"i o|io",
+    "read": r"reads?",
+    "write": r"writes?",
+    "space": r"space|full|capacity",
+    "retransmission": r"retrans\w*|duplicat\w+",
+    "corruption": r"corrupt\w*",
+    "connections": r"connections?|sessions?|pool",
+    "spike": r"spikes?|bursts?",
+}
+_LEVELS: dict[Level, str] = {"node": r"node|host|machine", "container": r"container|pod"}
+_BRIEF = 150_000_000
+"""Microseconds. A change that is over this soon is a spike, where a reason says so."""
+_DATABASE = r"db|database"
+
+
+@dataclass(frozen=True)
+class _Meaning:
+    kind: Kind
+    facets: frozenset[str]
+    level: Level | None
+    database: bool
+
+
+@cache
+def _meaning(reason: str) -> _Meaning:
+    text = words(reason)
+    return _Meaning(
+        next((kind for kind, pattern in _KINDS if has(text, pattern)), "other"),
+        frozenset(facet for facet, pattern in _FACETS.items() if has(text, pattern)),
+        next((level for level, pattern in _LEVELS.items() if has(text, pattern)), None),
+        has(text, _DATABASE),
+    )
+
+
+def describe(lead: Observation) -> str:
+    """Such as "CPU usage rose from 4% to 97%"."""
+    subject = lead.trait.label or lead.name
+    if "[" in lead.name and lead.signal == "spans":
+        about = lead.name.partition("[")[2][:-1]
+        subject += f" ({'with ' if lead.peer else ''}{about})"
+    text = f"{subject} {lead.movement}" + (f": {lead.detail}" if lead.detail else "")
+    if lead.signal == "metrics" and lead.trait.label and lead.unit != "%":
+        text += f" ({lead.name})"
+    return text[0].upper() + text[1:] if lead.trait.label else text
+
+
+def best_fit(
+    reasons: Sequence[str],
+    kind: Kind,
+    evidence: Sequence[Observation],
+    level: Level,
+    database: bool,
+) -> str | None:
+    """`evidence` has the strongest first."""
+    support = dict.fromkeys(_FACETS, 0.0)
+    same = [o for o in evidence if o.trait.kind == kind]
+    for observation in same:
+        for facet in observation.trait.facets:
+            support[facet] = max(support[facet], observation.strength / (same[0].strength or 1))
+    if same and same[0].shift.onset and same[0].shift.until:
+        support["spike"] = float(same[0].shift.until - same[0].shift.onset < _BRIEF)
+
+    def fit(reason: str) -> float:
+        meaning = _meaning(reason)
+        seen = max((o.strength for o in evidence if o.trait.kind == meaning.kind), default=0.0)
+        score = 4 * (meaning.kind == kind) + 2 * seen
+        score += 1.5 * (meaning.kind.startswith("network") and kind.startswith("network"))
+        # A finer reason beats the plain one when its detail is at least half as clear as the fault.
+        score += sum(support[facet] - 0.5 for facet in meaning.facets)
+        score -= 2 * (meaning.level not in (None, level))
+        return score + (0.5 if database else -0.5) * meaning.database
+
+    return max(reasons, key=fit, default=None)

@@ -1,0 +1,80 @@
+"""A change in a series, and the arithmetic that all detectors share. Times are microseconds."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rca_agents.schema.vocabulary import Direction
+
+Times = NDArray[np.int64]
+Values = NDArray[np.float64]
+Marks = NDArray[np.bool_]
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+SPIKE_WEIGHT = 0.5
+"""What a lone spike is worth beside a sustained change: most spikes are a pause or a cron job."""
+
+
+def to_micros(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1)
+
+
+def to_time(micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(micros))
+
+
+class Window(NamedTuple):
+    start: int
+    end: int
+
+    def bounds(self, times: Times) -> tuple[int, int]:
+        """The slice of sorted times that lies in the window."""
+        return int(times.searchsorted(self.start)), int(times.searchsorted(self.end, "right"))
+
+
+@dataclass(frozen=True)
+class Shift:
+    direction: Direction
+    baseline: float | None
+    value: float
+    confidence: float = 0.0
+    """From 0 to 1: how unlike the baseline the change is, whatever its size."""
+    onset: int | None = None
+    until: int | None = None
+    shape: Literal["sustained", "spike", "ongoing"] = "sustained"
+    """An ongoing change had begun before the window."""
+    share: float = 1.0
+    """Of the events between onset and end, the share that was affected."""
+
+    @property
+    def change(self) -> float:
+        return abs(self.value - (self.baseline or 0.0))
+
+
+def median(values: Values) -> float:
+    """Five times faster than numpy's on the short arrays that make up most calls."""
+    ordered = np.sort(values)
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high`, so that no result hangs on one side of a threshold."""
+    return min(1.0, max(0.0, (value - low) / (high - low)))
+
+
+def saturate(change: float, half: float) -> float:
+    """From 0 to 1, and one half where the change equals `half`."""
+    return change / (change + half) if change > 0 else 0.0
+
+
+def best_stretch(gains: Values) -> tuple[int, int]:
+    """The slice with the largest sum."""
+    sums = np.concatenate(([0.0], gains.cumsum()))
+    stop = int((sums - np.minimum.accumulate(sums)).argmax())
+    return stop - int(sums[stop::-1].argmin()), stop

@@ -1,0 +1,113 @@
+"""Who is who: pods, their services and nodes, and who calls whom."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from rca_agents.telemetry.snapshot import Snapshot
+
+_SHORTEST_NAME = 2
+
+
+class Topology:
+    def __init__(
+        self,
+        components: Iterable[tuple[str, str | None, str | None]],
+        calls: Iterable[tuple[str, str]],
+    ) -> None:
+        """`components` are names, each with its service and node."""
+        rows = sorted(components, key=lambda row: row[0])
+        self.calls = sorted({(caller, callee) for caller, callee in calls if caller != callee})
+        self._service = {name: service or name for name, service, _ in rows}
+        self._node = {name: node for name, _, node in rows if node and node != name}
+        self._members: dict[str, list[str]] = defaultdict(list)
+        self._hosted: dict[str, list[str]] = defaultdict(list)
+        for name, service in self._service.items():
+            if name != service:
+                self._members[service].append(name)
+        for name, node in self._node.items():
+            self._hosted[node].append(name)
+        self._callees: dict[str, set[str]] = defaultdict(set)
+        self._callers: dict[str, set[str]] = defaultdict(set)
+        for caller, callee in self.calls:
+            self.link(caller, callee)
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Topology":
+        return cls(*(snapshot.table(t).collect().iter_rows() for t in ("components", "calls")))
+
+    def link(self, caller: str, callee: str) -> None:
+        """Calls are followed between services, since any pod of one may serve the next request."""
+        caller, callee = self.service_of(caller), self.service_of(callee)
+        if caller != callee:
+            self._callees[caller].add(callee)
+            self._callers[callee].add(caller)
+
+    @cached_property
+    def names(self) -> list[str]:
+        called = (name for call in self.calls for name in call)
+        return sorted({*self._service, *self._members, *self._hosted, *called})
+
+    def service_of(self, component: str) -> str:
+        return self._service.get(component, component)
+
+    def node_of(self, component: str) -> str | None:
+        return self._node.get(component)
+
+    def pods(self, service: str) -> list[str]:
+        return self._members.get(service, [])
+
+    def hosted(self, node: str) -> list[str]:
+        return self._hosted.get(node, [])
+
+    def callees(self, component: str) -> list[str]:
+        """The services that it calls."""
+        return sorted(self._callees.get(self.service_of(component), ()))
+
+    def callers(self, component: str) -> list[str]:
+        return sorted(self._callers.get(self.service_of(component), ()))
+
+    def downstream(self, component: str) -> dict[str, int]:
+        """Each service that it depends on, with the number of calls between them."""
+        return self._walk(component, self._callees)
+
+    def upstream(self, component: str) -> dict[str, int]:
+        return self._walk(component, self._callers)
+
+    def _walk(self, component: str, edges: dict[str, set[str]]) -> dict[str, int]:
+        start = self.service_of(component)
+        hops = {start: 0}
+        queue = [start]
+        for service in queue:
+            for neighbour in sorted(edges.get(service, set()) - hops.keys()):
+                hops[neighbour] = hops[service] + 1
+                queue.append(neighbour)
+        del hops[start]
+        return hops
+
+    def resolve(self, name: str) -> str | None:
+        """The known name, whatever its case and punctuation."""
+        if name in self.names:
+            return name
+        alike = [known for known in self.names if plain(known) == plain(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def named_in(self, text: str) -> list[str]:
+        """The components that a text names, in its order."""
+        known = self._by_lower_case
+        return list(dict.fromkeys(known[name] for name in self._pattern.findall(text.lower())))
+
+    @cached_property
+    def _by_lower_case(self) -> dict[str, str]:
+        return {name.lower(): name for name in self.names if len(name) >= _SHORTEST_NAME}
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        longest_first = sorted(self._by_lower_case, key=len, reverse=True)
+        names = "|".join(map(re.escape, longest_first)) or "(?!)"
+        return re.compile(rf"(?<![\w-])(?:{names})(?![\w-])")
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()

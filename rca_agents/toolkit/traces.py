@@ -1,0 +1,126 @@
+"""Spans as arrays, each linked to its parent."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+import polars as pl
+
+from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.toolkit.columns import Codes, Rows, encode
+from rca_agents.toolkit.excerpt import excerpt, one_in
+from rca_agents.toolkit.shifts import Marks, Times, Values, Window
+
+_BASELINE_SPANS = 100_000
+_MOST_SPANS = 300_000
+"""Beyond this many, whole traces are sampled: more would cost time and change no finding."""
+_VARIABLE_PART = r"\b[0-9a-fA-F-]*\d[0-9a-fA-F-]*\b|\?.*"
+_LONGEST_OPERATION = 48
+
+
+@dataclass(frozen=True)
+class Traces:
+    """In the order of their starts. Durations are milliseconds."""
+
+    start: Times
+    duration: Values
+    error: Marks
+    parent: Rows
+    """-1 for a root, and for a span whose parent was not recorded."""
+    component: Codes
+    components: list[str]
+    operation: Codes
+    operations: list[str]
+    step: int
+    """One trace in this many was read."""
+
+    @classmethod
+    def read(cls, snapshot: Snapshot, window: Window) -> "Traces":
+        info = snapshot.info.signals.get("spans")
+        total = info.rows if info else 0
+        part = excerpt(snapshot.table("spans"), "start", total, window, _BASELINE_SPANS)
+        step = max(1, ceil(part.size / _MOST_SPANS))
+        trace = pl.col("trace_id").fill_null(pl.col("span_id"))
+        rows = part.rows.filter(one_in(step, trace)) if step > 1 else part.rows
+        frame = (
+            rows.filter(pl.col("duration").is_finite())
+            .select(
+                "component",
+                "operation",
+                "duration",
+                pl.col("error").fill_null(False),
+                pl.col("start").dt.epoch("us"),
+                own=_identity("span_id"),
+                parent=_identity("parent_id"),
+            )
+            .collect(engine="streaming")
+            .sort("start", "own", "duration")
+            .with_row_index()
+        )
+        parents = frame.select(parent="own", row="index").unique("parent", keep="first")
+        linked = frame.select("parent").join(parents, "parent", "left", maintain_order="left")
+        parent = linked["row"].cast(pl.Int64).fill_null(-1).to_numpy()
+        operation, raw = encode(frame["operation"])
+        # Ids in an operation's name would make each call an operation of its own.
+        general = pl.Series(raw, dtype=pl.String).str.replace_all(_VARIABLE_PART, "*")
+        merged, operations = encode(general.str.slice(-_LONGEST_OPERATION))
+        return cls(
+            frame["start"].to_numpy(),
+            frame["duration"].to_numpy(),
+            frame["error"].to_numpy(),
+            np.where(parent == np.arange(len(parent)), -1, parent),
+            *encode(frame["component"]),
+            merged[operation],
+            operations,
+            step,
+        )
+
+    @cached_property
+    def caller(self) -> Codes:
+        """The component of each span's parent, or -1."""
+        return np.where(self.parent >= 0, self.component[self.parent], -1)
+
+    @cached_property
+    def entry(self) -> Marks:
+        """The spans by which a request enters a component."""
+        return np.not_equal(self.caller, self.component)
+
+    @cached_property
+    def children(self) -> Values:
+        return self._over_children(np.ones(len(self.parent)))
+
+    @cached_property
+    def child_failed(self) -> Marks:
+        return self._over_children(self.error.astype(float)) > 0
+
+    @cached_property
+    def own_time(self) -> Values:
+        """The part of each span in which it waited for no child."""
+        child = self.parent >= 0
+        starts = (self.start[child] - self.start[:1]) / 1000
+        first, last = np.full(len(child), np.inf), np.zeros(len(child))
+        np.minimum.at(first, self.parent[child], starts)
+        np.maximum.at(last, self.parent[child], starts + self.duration[child])
+        # Children that ran side by side cover less than the sum of their durations.
+        covered = np.minimum(self._over_children(self.duration), np.maximum(last - first, 0))
+        return np.maximum(self.duration - covered, 0)
+
+    @cached_property
+    def sole_call(self) -> Marks:
+        """The spans that are the only child of a span in another component."""
+        return self.entry & (self.parent >= 0) & (self.children[self.parent] == 1)
+
+    @cached_property
+    def client(self) -> Marks:
+        """The spans that only wrap a call, so that their own time is spent on the network."""
+        return (self._over_children(self.sole_call.astype(float)) > 0) & ~self.entry
+
+    def _over_children(self, values: Values) -> Values:
+        return np.bincount(self.parent + 1, values, len(values) + 1)[1:].astype(float)
+
+
+def _identity(column: str) -> pl.Expr:
+    """Span ids need only be unique within a trace."""
+    both = pl.col("trace_id").hash(seed=1) ^ pl.col(column).hash(seed=2)
+    return pl.when(pl.col(column).is_not_null()).then(both)
