@@ -9,7 +9,7 @@ from pathlib import Path
 from rca_agents.errors import InputError
 from rca_agents.telemetry.limits import MAX_LINE_BYTES, LimitError
 from rca_agents.telemetry.mapping import Rule
-from rca_agents.telemetry.readers import nezha, openrca, petshop, plain
+from rca_agents.telemetry.readers import exports, kubernetes, nezha, openrca, petshop, plain
 from rca_agents.telemetry.readers.columns import Columns
 from rca_agents.telemetry.readers.layout import Layout, NotTelemetryError
 from rca_agents.telemetry.tabular.delimited import Delimited, as_written
@@ -82,6 +82,10 @@ def _tables(path: Path) -> Iterator[Table]:
 
 
 def _layout(table: Table, rule: Rule, title: str) -> Layout | None:
+    if isinstance(table, Objects) and (
+        layout := exports.recognise(table) or kubernetes.recognise(table)
+    ):
+        return layout
     keys = {key(as_written(column)) for column in table.columns}
     if not keys:
         return None

@@ -10,6 +10,9 @@ from rca_agents.telemetry.tabular.delimited import REPEAT
 from rca_agents.telemetry.tabular.numbers import MILLISECONDS
 from rca_agents.telemetry.tabular.table import Table
 
+# A few log rows lack the Z. They are in UTC like the rest, and their TimeUnixNano is wrong.
+_UNZONED = r"(T[\d:]{8}\.\d{3})$"
+
 
 def recognise(table: Table) -> Layout | None:
     return _spans(table) or _logs(table) or _metrics(table)
@@ -50,7 +53,7 @@ def _logs(table: Table) -> Layout | None:
         if line.str.starts_with("{").any():
             message = line.str.json_path_match("$.message").fill_null(line)
         logs = {
-            "time": reading.times(frame[at["Timestamp"]]),
+            "time": reading.times(frame[at["Timestamp"]].str.replace(_UNZONED, "${1}Z")),
             "component": frame[at["PodName"]],
             "level": log_level(line),
             "message": message,

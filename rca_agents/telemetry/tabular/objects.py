@@ -23,6 +23,8 @@ class Objects:
 
     def __init__(self, path: Path, lines: list[str]) -> None:
         self._path = path
+        self.opening = "".join(lines)
+        """The start of the text, which tells a format without the cost of parsing it."""
         # A pretty-printed document indents its inner objects, or ends them with a comma.
         self._by_line = any(
             line.startswith("{") and isinstance(self._parse(line), dict)
@@ -88,7 +90,9 @@ class Objects:
             if not row.keys() <= names.keys():
                 names |= dict.fromkeys(row)
                 check_width(self._path, len(names))
-        return tidy(pl.DataFrame([_text(name, [row.get(name) for row in rows]) for name in names]))
+        return tidy(
+            pl.DataFrame([text_series(name, [row.get(name) for row in rows]) for name in names])
+        )
 
     def _flatten(
         self, item: dict[str, Any], prefix: str, row: dict[str, str | None], depth: int
@@ -113,7 +117,7 @@ class NotJsonError(InputError):
     """A file begins like JSON, and is not."""
 
 
-def _text(name: str, values: list[str | None]) -> pl.Series:
+def text_series(name: str, values: list[str | None]) -> pl.Series:
     try:
         return pl.Series(name, values, pl.String)
     except (UnicodeError, TypeError):  # JSON can spell half of a surrogate pair; UTF-8 cannot

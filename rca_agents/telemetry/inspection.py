@@ -1,0 +1,122 @@
+"""What was understood of some files, for `rca inspect`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rca_agents.schema.source import FileSource, SignalInfo
+from rca_agents.schema.vocabulary import Frozen, Signal
+from rca_agents.telemetry.files import understand
+from rca_agents.telemetry.mapping import mapping_of
+from rca_agents.telemetry.times import parse_zone
+
+_LISTED = 8  # names in a line of text; the JSON has them all
+
+
+class Component(Frozen):
+    name: str
+    service: str
+    node: str | None
+
+
+class File(Frozen):
+    format: str
+    rows: dict[str, int]
+    columns: dict[str, str]
+    """Each field, to the column that was taken for it."""
+
+
+class Inspection(Frozen):
+    formats: tuple[str, ...]
+    signals: dict[Signal, SignalInfo]
+    timezone: str
+    """Of times written without one, and of the times in the text."""
+    components: tuple[Component, ...]
+    metrics: tuple[str, ...]
+    calls: int
+    files: dict[str, File]
+    skipped_rows: dict[str, int]
+    ignored_files: dict[str, str]
+    notes: tuple[str, ...]
+
+    def as_text(self) -> str:
+        # Names come from the files, and must not drive the terminal.
+        return "\n".join(
+            "".join(c if c.isprintable() else "?" for c in line) for line in self._lines()
+        )
+
+    def _lines(self) -> Iterator[str]:
+        zone = parse_zone(self.timezone)
+        yield f"Signals (times in {self.timezone})"
+        for signal, info in self.signals.items():
+            first, last = (
+                f"{t.astimezone(zone):%Y-%m-%d %H:%M:%S}" for t in (info.first, info.last)
+            )
+            yield f"  {signal:<8}{info.rows:>12,} rows  {first} to {last}"
+        yield ""
+        names = [component.name for component in self.components]
+        services = sorted({component.service for component in self.components})
+        nodes = sorted({component.node for component in self.components if component.node})
+        lists = {
+            "Components": names,
+            "Services": services * (services != names),
+            "Nodes": nodes,
+            "Metrics": list(self.metrics),
+        }
+        for title, items in lists.items():
+            if items:
+                yield f"{title} ({len(items):,}): {_some(items)}"
+        if self.calls:
+            yield f"Calls: {self.calls:,} pairs of caller and callee"
+
+        alike: dict[str, list[str]] = defaultdict(list)
+        for name, file in self.files.items():
+            tables = [
+                table for table in file.rows if table not in file.format and table != "components"
+            ]
+            renamed = ", ".join(
+                f"{f} = {column}" for f, column in file.columns.items() if f != column
+            )
+            alike[" ".join([file.format, *tables]) + f" ({renamed})" * bool(renamed)].append(name)
+        ignored: dict[str, list[str]] = defaultdict(list)
+        for name, reason in self.ignored_files.items():
+            ignored[reason].append(name)
+        sections = {
+            "Files read": [f"{_some(files, 2)}: {how}" for how, files in alike.items()],
+            "Rows skipped": [
+                f"{name}: {rows:,} malformed" for name, rows in self.skipped_rows.items()
+            ],
+            "Files ignored": [f"{_some(files, 2)}: {why}" for why, files in ignored.items()],
+        }
+        for title, lines in sections.items():
+            yield from ("", title + ": none" * (not lines), *(f"  {line}" for line in lines))
+        if self.notes:
+            yield from ("", "Notes", *(f"  {note}" for note in self.notes))
+
+
+def inspect(source: FileSource) -> Inspection:
+    snapshot, conversions = understand(source)
+    info = snapshot.info
+    names = (
+        snapshot.table("metrics").select("name").unique().sort("name").collect(engine="streaming")
+    )
+    return Inspection(
+        formats=info.formats,
+        signals=info.signals,
+        timezone=mapping_of(source).timezone or "UTC",
+        components=tuple(
+            Component(**row) for row in snapshot.table("components").collect().to_dicts()
+        ),
+        metrics=tuple(names["name"]),
+        calls=snapshot.table("calls").collect().height,
+        files={
+            name: File(format=one.format, rows=one.rows, columns=dict(one.columns))
+            for name, one in conversions.items()
+        },
+        skipped_rows=info.skipped_rows,
+        ignored_files=info.ignored_files,
+        notes=info.notes,
+    )
+
+
+def _some(names: Sequence[str], listed: int = _LISTED) -> str:
+    return ", ".join(names[:listed]) + f" and {len(names) - listed:,} more" * (len(names) > listed)
