@@ -13,6 +13,7 @@ from rca_agents.schema.vocabulary import Definition, Kind, Time
 MAX_FAILURES = 100
 """In one label or prediction. OpenRCA has at most two; pairing takes cubic time."""
 
+Element = Literal["time", "component", "reason"]
 FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=200)]
 
 
@@ -59,6 +60,16 @@ class Label(Definition):
         return self
 
 
+class Query(Definition):
+    """Where an OpenRCA question stands, and what its prediction must hold."""
+
+    folder: str = ""
+    """Of its query.csv, within the dataset."""
+    row: int
+    rows: int
+    asks: tuple[Element, ...]
+
+
 class Case(Definition):
     id: FolderName
     """Names the run's folder, so it must not hint at the label."""
@@ -68,5 +79,4 @@ class Case(Definition):
     label: Label
     group: str = ""
     """The task or the difficulty. Scores are also given for each group."""
-    query: tuple[str, int] | None = None
-    """For OpenRCA: the folder of its query.csv within the dataset, and its row there."""
+    query: Query | None = None

@@ -7,10 +7,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from rca_agents.datasets.case import Case
-from rca_agents.datasets.text import read_text
 from rca_agents.definitions import explain
 from rca_agents.errors import InputError
 from rca_agents.store.files import write_atomically
+from rca_agents.telemetry.tabular.headers import read_text
 
 CASES_FILE = "cases.jsonl"
 CASES_FORMAT = 1

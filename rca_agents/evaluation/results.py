@@ -9,6 +9,8 @@ from rca_agents.schema.event import Usage
 from rca_agents.schema.settings import Settings
 from rca_agents.schema.vocabulary import Frozen
 
+Finding = Literal["higher", "lower", "no clear difference", "too few cases to tell"]
+
 
 class Estimate(Frozen):
     """A mean over cases, with its 95% confidence interval."""
@@ -51,6 +53,7 @@ class Baseline(Frozen):
     strict: float
     """The share of cases."""
     partial: float
+    marks: dict[str, float] = {}
 
 
 class Accuracy(Frozen):
@@ -127,8 +130,8 @@ class Difference(Frozen):
     difference: Estimate | None
     """None with fewer than two cases."""
     p_value: float | None
-    """Adjusted (Holm) for the number of variants compared with this baseline."""
-    finding: Literal["higher", "lower", "no clear difference", "too few cases to tell"]
+    """Adjusted for the number of variants compared with this baseline."""
+    finding: Finding
 
 
 class AblationResult(Frozen):

@@ -1,0 +1,103 @@
+"""Runs and shows batches and ablations in front of the user."""
+
+import json
+from collections.abc import Sequence
+from math import inf, isinf
+from pathlib import Path
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from rca_agents.errors import RcaError
+from rca_agents.evaluation.batch_folder import CaseState
+from rca_agents.evaluation.outputs import ablation_json, scores_json
+from rca_agents.evaluation.results import AblationResult, BatchResult
+from rca_agents.report import score_tables, wording
+from rca_agents.runners.job import Cap
+from rca_agents.runners.schedule import Execution, Task, run_tasks
+from rca_agents.schema.event import Usage
+
+_INTERRUPTED = 130
+
+
+def run_with_progress(tasks: Sequence[Task], execution: Execution) -> RcaError | None:
+    """What the command must still fail with, once it has shown the results."""
+    console = Console(stderr=True)
+    done = sum(task.status == "finished" for task in tasks)
+    if done:
+        note(f"{done} of {len(tasks)} are already finished.")
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}"),
+    )
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    progress = bar.add_task("", total=len(tasks), completed=done)
+    warned = isinf(execution.cap.cost) or not isinf(execution.cap.tokens)
+
+    def show(task: Task, state: CaseState) -> None:
+        nonlocal done, warned
+        done += 1
+        line = f"[{done}/{len(tasks)}] {task.name}: {_outcome(state)}"
+        console.print(Text(wording.one_line(line), "red" if state.error else ""), soft_wrap=True)
+        if state.usage.unpriced_calls and not warned:
+            warned = True
+            note("This model's price is unknown, so only --max-total-tokens can cap it.")
+        spent = sum((task.usage for task in tasks), Usage()) if state.usage.calls else None
+        bar.update(progress, completed=done, description=spent and wording.spending(spent))
+
+    try:
+        with bar:
+            complete = run_tasks(tasks, execution, show)
+    except KeyboardInterrupt:
+        note("Interrupted. The same command goes on from here.")
+        raise typer.Exit(_INTERRUPTED) from None
+    if not complete:
+        spent = wording.spending(sum((task.usage for task in tasks), Usage()))
+        left = wording.count(sum(task.status != "finished" for task in tasks), "run")
+        return RcaError(f"The cap is reached ({spent}), with {left} to go. Raise it to go on.")
+    if all(task.status == "failed" for task in tasks):
+        return RcaError("Every case failed, so the scores mean nothing. The causes are above.")
+    return None
+
+
+def print_batch(batch: BatchResult, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(scores_json(batch.cases, batch.summary)))
+        score_tables.show_notes(score_tables.batch_notes(batch), Console(stderr=True))
+    else:
+        score_tables.show_batch(batch, Console())
+
+
+def print_ablation(ablation: AblationResult, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(ablation_json(ablation)))
+    else:
+        score_tables.show_ablation(ablation, Console())
+
+
+def execution_of(
+    backend: str, jobs: int | None, cost: float | None, tokens: int | None
+) -> Execution:
+    cap = Cap(inf if cost is None else cost, inf if tokens is None else tokens)
+    return Execution("ray" if backend == "ray" else "local", jobs, cap)
+
+
+def dataset_name(folder: Path) -> str:
+    return folder.resolve().name
+
+
+def note(text: str) -> None:
+    typer.echo(wording.one_line(text), err=True)
+
+
+def _outcome(state: CaseState) -> str:
+    if state.error or not (state.record and (answer := state.record.answer)):
+        return f"failed: {state.error}"
+    named = answer.components or tuple(cause.component for cause in answer.causes)
+    found = answer.choice or wording.some(named, 2)
+    stop = "" if answer.stop_reason == "answered" else f", {answer.stop_reason}"
+    return f"{found or answer.verdict} ({wording.duration(state.record.seconds)}{stop})"

@@ -1,0 +1,71 @@
+"""Scores an ablation from its folder alone. See docs/experiments.md."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rca_agents.evaluation.batch import read_batch
+from rca_agents.evaluation.batch_folder import FOLDER_FORMAT, read_plan
+from rca_agents.evaluation.comparison import ENOUGH_CASES, compare
+from rca_agents.evaluation.results import AblationResult, Arm
+from rca_agents.evaluation.summary import summarise
+from rca_agents.schema.vocabulary import Frozen
+
+ABLATION_FILE = "ablation.json"
+
+
+class ArmPlan(Frozen):
+    variant: str
+    model: str
+    batches: tuple[str, ...]
+    """A batch folder for each repeat, relative to the ablation's."""
+
+
+class AblationPlan(Frozen):
+    """`ablation.json`. A model's first arm is its baseline."""
+
+    format: int = FOLDER_FORMAT
+    name: str
+    description: str = ""
+    dataset: str
+    arms: tuple[ArmPlan, ...]
+
+
+def is_ablation(folder: Path) -> bool:
+    return (folder / ABLATION_FILE).is_file()
+
+
+def read_ablation(folder: Path) -> AblationResult:
+    plan = read_plan(folder / ABLATION_FILE, AblationPlan)
+    arms = tuple(_arm(folder, arm) for arm in plan.arms)
+    return AblationResult(
+        folder=folder,
+        name=plan.name,
+        description=plan.description,
+        dataset=plan.dataset,
+        arms=arms,
+        differences=compare(arms),
+        notes=tuple(_notes(arms)),
+    )
+
+
+def _arm(folder: Path, plan: ArmPlan) -> Arm:
+    repeats = tuple(read_batch(folder / batch) for batch in plan.batches)
+    # A run that the cap kept from starting is no evidence against its variant.
+    done = [run for batch in repeats for run in batch.cases if run.status != "pending"]
+    pending = sum(batch.summary.pending for batch in repeats)
+    summary = summarise(done).model_copy(update={"pending": pending})
+    return Arm(variant=plan.variant, model=plan.model, repeats=repeats, summary=summary)
+
+
+def _notes(arms: Sequence[Arm]) -> Iterator[str]:
+    summaries = [arm.summary for arm in arms]
+    if pending := sum(summary.pending for summary in summaries):
+        yield f"{pending} run(s) are still to come, and are left out. Run the command again."
+    if failed := sum(summary.failed for summary in summaries):
+        yield f"{failed} run(s) failed, and count as wrong. The same command tries them again."
+    if (cases := min(summary.accuracy.cases for summary in summaries)) < ENOUGH_CASES:
+        yield f"With {cases} case(s), only a very large difference can show. Use {ENOUGH_CASES}+."
+    if unpriced := dict.fromkeys(arm.model for arm in arms if arm.summary.usage.unpriced_calls):
+        yield f"No price is known for {', '.join(unpriced)}: costs leave those calls out."
+    if any(summary.pitfalls for summary in summaries):
+        yield "Pitfalls are rule-detected; `rca diagnose --judge` adds those that need reading."

@@ -1,0 +1,63 @@
+"""Scores a batch from its folder alone."""
+
+from pathlib import Path
+
+from rca_agents.datasets.case import Case
+from rca_agents.evaluation import wording
+from rca_agents.evaluation.batch_folder import (
+    BATCH_FILE,
+    BatchPlan,
+    case_state,
+    is_batch,
+    read_plan,
+    run_folder,
+)
+from rca_agents.evaluation.grading import grade, rank
+from rca_agents.evaluation.pitfalls.diagnosis import diagnose_record
+from rca_agents.evaluation.results import BatchResult, CaseResult
+from rca_agents.evaluation.summary import summarise
+from rca_agents.schema.event import Reviewed, Stopped
+from rca_agents.schema.record import Record
+
+__all__ = ["is_batch", "read_batch"]
+
+
+def read_batch(folder: Path) -> BatchResult:
+    plan = read_plan(folder / BATCH_FILE, BatchPlan)
+    cases = tuple(_result(folder, case) for case in plan.cases)
+    return BatchResult(
+        folder=folder,
+        dataset=plan.dataset,
+        settings=plan.settings,
+        cases=cases,
+        summary=summarise(cases),
+    )
+
+
+def _result(folder: Path, case: Case) -> CaseResult:
+    state = case_state(folder, case.id)
+    record, run = state.record, run_folder(folder, case.id)
+    answer = record.answer if record and state.status == "finished" else None
+    # The verdict of a run that was cut short is "inconclusive", and that is not "saying so".
+    graded = grade(case, answer if record and _concluded(record) else None)
+    return CaseResult(
+        case=case,
+        status=state.status,
+        error=state.error,
+        run=run if record else None,
+        answer=answer and answer.model_copy(update={"run": str(run)}),
+        expected=wording.expected(case),
+        given=wording.given(case, answer) if answer else "",
+        score=graded.score,
+        marks=graded.marks,
+        rank=rank(case.label, answer) if answer else None,
+        steps=record.step if record else 0,
+        usage=state.usage,
+        seconds=record.seconds if record else 0.0,
+        pitfalls=diagnose_record(record).assessed if record and answer else {},
+    )
+
+
+def _concluded(record: Record) -> bool:
+    reviewed = record.turn.last(Reviewed)
+    return record.last(Stopped) is None or bool(reviewed and reviewed.accepted)

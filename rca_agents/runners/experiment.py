@@ -1,0 +1,137 @@
+"""An experiment's TOML file, and the settings of each of its runs. See docs/experiments.md."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+
+from rca_agents.datasets.case import FolderName
+from rca_agents.definitions import builtin, explain, read_toml
+from rca_agents.errors import InputError
+from rca_agents.schema.settings import Guards, ModelSettings, Settings
+from rca_agents.schema.vocabulary import Definition
+
+_Table = dict[str, Any]
+MAX_REPEATS = 100
+"""Repeats only average out a model's noise; it takes more cases to narrow an interval."""
+
+
+class Experiment(Definition):
+    format: Literal[1] = 1
+    name: str = ""
+    description: str = ""
+    dataset: Path | None = None
+    cases: tuple[str, ...] = ()
+    limit: PositiveInt | None = None
+    models: tuple[ModelSettings, ...] = ()
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
+    max_total_cost: PositiveFloat | None = None
+    """In US dollars."""
+    max_total_tokens: PositiveInt | None = None
+    settings: _Table = {}
+    """What the variants share."""
+    variants: dict[FolderName, _Table] = Field(min_length=1)
+    """What each changes. The first is the baseline."""
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _name_alone(cls, models: object) -> object:
+        listed = models if isinstance(models, list) else [models]
+        return [{"name": model} if isinstance(model, str) else model for model in listed]
+
+    @field_validator("cases", mode="before")
+    @classmethod
+    def _numbers_too(cls, ids: object) -> object:
+        return [str(one) for one in ids] if isinstance(ids, list) else ids
+
+
+def find_experiment(name_or_file: str) -> Path:
+    shipped = {path.stem: path for path in sorted(builtin("runners").glob("*.toml"))}
+    given = Path(name_or_file)
+    path = given if given.is_file() else shipped.get(name_or_file.lower().removesuffix(".toml"))
+    if path is None:
+        raise InputError(
+            f"{name_or_file}: no such experiment. Name a TOML file, or one of {', '.join(shipped)}."
+        )
+    return path
+
+
+def load_experiment(path: Path) -> Experiment:
+    experiment = read_toml(path, Experiment)
+    dataset = experiment.dataset and _beside(path, str(experiment.dataset))
+    return experiment.model_copy(update={"name": experiment.name or path.stem, "dataset": dataset})
+
+
+def variant_settings(
+    path: Path, experiment: Experiment, model: ModelSettings | None
+) -> dict[str, Settings]:
+    variants = {
+        name: _settings(path, name, [experiment.settings, own], model)
+        for name, own in experiment.variants.items()
+    }
+    alone = [settings for settings in variants.values() if settings.controller is None]
+    for factor in ("protocol", "prompt"):
+        if len({getattr(settings, factor) for settings in alone}) > 1:
+            raise InputError(
+                f"{path}: the statistical roles read no messages, so every {factor} would give "
+                "the same result. Add --model PROVIDER:NAME."
+            )
+    if any(not settings.toolkit for settings in alone):
+        raise InputError(
+            f"{path}: the statistical roles cannot work without the toolkit. "
+            "Add --model PROVIDER:NAME."
+        )
+    return variants
+
+
+def for_repeat(settings: Settings, repeat: int) -> Settings:
+    """With one seed for all of them, the repeats would be copies."""
+    roles = {"controller": settings.controller, "executor": settings.executor}
+    return settings.model_copy(
+        update={
+            role: model.model_copy(update={"seed": model.seed + repeat - 1})
+            for role, model in roles.items()
+            if model and model.seed is not None
+        }
+    )
+
+
+def _settings(
+    path: Path, variant: str, tables: Sequence[_Table], model: ModelSettings | None
+) -> Settings:
+    merged: _Table = {"controller": model.model_dump(exclude_unset=True)} if model else {}
+    for table in tables:
+        for key, value in table.items():
+            if key == "guards" and isinstance(value, bool):
+                value = (Guards() if value else Guards.off()).model_dump()
+            earlier = merged.get(key)
+            both_tables = isinstance(earlier, dict) and isinstance(value, dict)
+            merged[key] = {**merged[key], **value} if both_tables else value
+    if merged.setdefault("fallback", False) is not False:
+        raise InputError(
+            f"{path}: an experiment never falls back on the statistical answer, which would "
+            "hide the model's failures. Remove `fallback`."
+        )
+    controller, executor = merged.get("controller"), merged.get("executor")
+    if isinstance(controller, dict):
+        if "name" not in controller:
+            raise InputError(f"{path}: `controller` needs a model. Add --model PROVIDER:NAME.")
+        if isinstance(executor, dict) and "name" not in executor:
+            merged["executor"] = controller | executor
+    try:
+        settings = Settings.model_validate(merged)
+    except ValidationError as error:
+        raise InputError(f"{path}: variant {variant}: {explain(error, Settings)}") from error
+    own_file = settings.protocol.lower().endswith(".toml")
+    return settings.model_copy(
+        update={
+            "protocol": str(_beside(path, settings.protocol)) if own_file else settings.protocol,
+            "runbooks": settings.runbooks and _beside(path, str(settings.runbooks)),
+        }
+    )
+
+
+def _beside(definition: Path, written: str) -> Path:
+    """A path in a file is relative to that file, and may have been typed on Windows."""
+    return (definition.parent / Path(written.replace("\\", "/")).expanduser()).resolve()

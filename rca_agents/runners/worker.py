@@ -1,0 +1,113 @@
+"""Carries out jobs. As a program, it is one long-lived worker of the local back end."""
+
+import errno
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+
+from rca_agents.errors import InputError, RcaError
+from rca_agents.evaluation.batch_folder import is_outage
+from rca_agents.masking import mask
+from rca_agents.models.failures import CallFailedError
+from rca_agents.runners.incident import run_incident
+from rca_agents.runners.job import Job, Outcome
+from rca_agents.runners.team import Models, WarmKernel
+from rca_agents.schema.record import Record
+from rca_agents.store.files import held, write_atomically
+from rca_agents.store.run import EVENTS_FILE, is_run, read_run, write_summary
+
+SET_ASIDE_FILE = "events.set-aside.jsonl"
+
+
+class _CapReachedError(Exception):
+    pass
+
+
+def carry_out(job: Job, warm: WarmKernel | None = None) -> Outcome:
+    try:
+        Models.of(job.settings)
+    except RcaError as error:  # a wrong name or a missing key
+        return Outcome("failed", str(error), fatal=error)
+    try:
+        _run(job, warm)
+    except _CapReachedError:
+        return Outcome("paused")
+    except Exception as error:
+        return _failure(error, job)
+    return Outcome("ended")
+
+
+def _run(job: Job, warm: WarmKernel | None) -> None:
+    """Resumes the earlier record if it can, and otherwise sets it aside and starts again."""
+    resuming = is_run(job.out)
+
+    def observe(record: Record) -> None:
+        nonlocal resuming
+        resuming = False
+        if record.answer is None and job.cap.reached_by(record.usage):
+            raise _CapReachedError
+
+    try:
+        if resuming:
+            _rewind_outage(job)
+        run_incident(job.incident, job.source, job.settings, job.out, observe, warm)
+    except InputError:
+        if not resuming:
+            raise
+        with held(job.out):
+            (job.out / EVENTS_FILE).replace(job.out / SET_ASIDE_FILE)
+        try:
+            run_incident(job.incident, job.source, job.settings, job.out, observe, warm)
+        finally:
+            if not is_run(job.out):  # the record was not the trouble
+                (job.out / SET_ASIDE_FILE).replace(job.out / EVENTS_FILE)
+
+
+def _rewind_outage(job: Job) -> None:
+    """Take a run back to the call that found the model down, keeping what was paid for."""
+    with held(job.out):
+        events = read_run(job.out).events
+        outage = next((index for index, event in enumerate(events) if is_outage(event)), None)
+        if outage is not None:
+            kept = Record(events[:outage])
+            write_summary(job.out, kept)
+            lines = (event.model_dump_json() + "\n" for event in kept.events)
+            write_atomically(job.out / EVENTS_FILE, "".join(lines))
+
+
+def _failure(error: Exception, job: Job) -> Outcome:
+    if isinstance(error, CallFailedError):
+        passing = error.cause == "failed"  # a time-out or a rate limit
+        return Outcome("failed", str(error), outage=True, fatal=None if passing else error)
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+            full = OSError(cause.errno, cause.strerror, cause.filename or str(job.out))
+            return Outcome("paused", fatal=full)
+        cause = cause.__cause__
+    if isinstance(error, RcaError | OSError):
+        return Outcome("failed", str(error))
+    line = " ".join(f"unexpected {type(error).__name__}: {error}".split())
+    return Outcome("failed", mask("\n".join([line, "".join(traceback.format_exception(error))])))
+
+
+def _exit_with_parent() -> None:
+    """Standard input is a pipe that only the parent holds open, however the parent ends."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _serve(connection: Connection) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the kernels are closed
+    with closing(WarmKernel()) as warm, suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(carry_out(connection.recv(), warm))
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
