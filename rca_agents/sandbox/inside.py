@@ -1,7 +1,8 @@
+# mypy: allow-untyped-calls
 """The kernel's side: ipykernel on sockets that the host opened, and printing straight to a pipe.
 
 The pipe keeps the output of Python, C and child processes in order, holds back a cell that floods
-it, and survives a crash. Nothing here is a defence, since a cell can undo it: the host checks again.
+it, and survives a crash. A cell can undo the trimming done here, so the host checks again.
 """
 
 import faulthandler
@@ -14,14 +15,16 @@ import shutil
 import sys
 import traceback
 import zlib
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, cast
 
 import zmq
-from IPython.core.compilerop import CachingCompiler
+from ipykernel.displayhook import ZMQShellDisplayHook
 from ipykernel.iostream import IOPubThread
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
-from ipykernel.zmqshell import ZMQInteractiveShell
+from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
+from IPython.core.compilerop import CachingCompiler
 from traitlets.config import Config
 
 from rca_agents.sandbox import limits
@@ -43,8 +46,10 @@ def load(preamble: str) -> None:
 
 
 def _clip(text: str) -> str:
-    half = limits.KEPT_OUTPUT // 2
-    return text if len(text) <= 2 * half else f"{text[:half]}\n[...]\n{text[-half:]}"
+    half = limits.KEPT_OUTPUT // 4
+    if len(text) <= 2 * half:
+        return text
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"
 
 
 def _stack_trace(error: BaseException) -> str:
@@ -57,16 +62,34 @@ def _stack_trace(error: BaseException) -> str:
     return _clip("".join(traceback.format_exception(type(error), error, frames)))
 
 
+def _bounded(data: _Message) -> _Message:
+    """The host hangs up on a message over the limit, which would cost the whole kernel."""
+    if len(json.dumps(data, default=str)) < limits.MESSAGE_BYTES - limits.MIB:
+        return data
+    print("[a figure or display was too large, and was dropped]")
+    return {}
+
+
 def _print_display(message: _Message) -> _Message | None:
     """Send a display's text down the pipe, where it keeps its place among the prints."""
     data = message["content"].get("data", {})
     text = data.pop("text/plain", None)
     if text and "image/png" not in data:
         print(text)
-    if len(json.dumps(message["content"], default=str)) >= limits.MESSAGE_BYTES:
-        print(f"[a figure or display over {limits.in_words(limits.MESSAGE_BYTES)} was dropped]")
-        return None
-    return message if data else None
+    return message if _bounded(data) else None
+
+
+class _LastValue(ZMQShellDisplayHook):
+    def write_format_data(self, format_dict: _Message, md_dict: _Message | None = None) -> None:
+        text = format_dict.pop("text/plain", None)
+        if text and "image/png" not in format_dict:
+            format_dict["text/plain"] = _clip(text)
+        super().write_format_data(format_dict, md_dict)
+        if self.msg:
+            self.msg["content"]["data"] = _bounded(self.msg["content"]["data"])
+
+    def log_output(self, format_dict: _Message) -> None:
+        pass
 
 
 class _Compiler(CachingCompiler):
@@ -76,9 +99,14 @@ class _Compiler(CachingCompiler):
 
 
 class _Shell(ZMQInteractiveShell):
+    displayhook_class = _LastValue
+
+    def _tee(self, channel: str) -> Any:
+        return nullcontext()  # the original keeps all that was ever printed in memory
+
     def showtraceback(self, *_: Any, **__: Any) -> None:
         if error := sys.exception():
-            self._last_traceback = [_stack_trace(error)]  # type: ignore[assignment]
+            self._last_traceback = [_stack_trace(error)]
 
     showsyntaxerror = showindentationerror = showtraceback
 
@@ -93,7 +121,7 @@ class _Shell(ZMQInteractiveShell):
 
 
 class _Kernel(IPythonKernel):
-    shell_class = _Shell  # type: ignore[assignment]
+    shell_class = _Shell
     compiler_class = _Compiler  # type: ignore[assignment]
 
     def finish_metadata(self, parent: Any, metadata: _Message, reply_content: _Message) -> _Message:
@@ -145,11 +173,13 @@ def _lower(kind: int, value: int) -> None:
     resource.setrlimit(kind, (value, value))
 
 
-def _serve(orders: dict[str, Any]) -> None:
+def main(descriptor: int) -> None:
+    with os.fdopen(descriptor, "rb") as file:
+        orders = json.load(file)
     for kind, value in orders["rlimits"]:
         _lower(kind, value)
-    for descriptor in orders["listening"].values():
-        os.set_inheritable(descriptor, False)
+    for listener in orders["listening"].values():
+        os.set_inheritable(listener, False)
     faulthandler.enable(all_threads=False)
     # The sandbox refuses to set a file's mode or times, which would fail every shutil.copy.
     shutil.copymode = shutil.copystat = lambda *_, **__: None
@@ -163,9 +193,7 @@ def _serve(orders: dict[str, Any]) -> None:
     app.listening = orders["listening"]
     sys.modules["debugpy"] = None  # type: ignore[assignment]  # slow to import, and never used
     app.initialize([])
-    shell = _Shell.instance()
-    shell.display_pub.register_hook(_print_display)
-    shell.displayhook.register_hook(_show_value)
+    cast(ZMQDisplayPublisher, _Shell.instance().display_pub).register_hook(_print_display)
     gc.freeze()
     gc.enable()
     try:
@@ -174,19 +202,3 @@ def _serve(orders: dict[str, Any]) -> None:
         print(_stack_trace(error), end="")
         os._exit(1)
     app.start()
-
-
-def _show_value(message: _Message) -> _Message | None:
-    data = message["content"]["data"]
-    if "text/plain" in data and "image/png" not in data:
-        value = _clip(data.pop("text/plain"))
-        kept = _print_display(message) or message | {"content": {"data": {}}}
-        kept["content"]["data"]["text/plain"] = value
-        return kept
-    return _print_display(message)
-
-
-def main(descriptor: int) -> None:
-    with os.fdopen(descriptor, "rb") as file:
-        orders = json.load(file)
-    _serve(orders)

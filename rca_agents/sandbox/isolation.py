@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from typing import get_args
 
-from rca_agents.errors import InputError
+from rca_agents.errors import InputError, RcaError
 from rca_agents.sandbox.launch import launch
 from rca_agents.sandbox.scratch import Scratch
 from rca_agents.schema.vocabulary import Isolation
@@ -37,6 +37,15 @@ def available() -> Isolation:
     raise InputError(
         f"{FORCING_VARIABLE}={forced} is unknown. Use one of {', '.join(STRONGEST_FIRST)}."
     )
+
+
+def require(isolation: Isolation, unsafe_no_sandbox: bool) -> None:
+    """Call before running code that the project did not write."""
+    if isolation == "none" and not unsafe_no_sandbox:
+        raise RcaError(
+            "There is no isolation here, so untrusted code is refused. `rca doctor` says how "
+            "to get one; --unsafe-no-sandbox runs the code with your rights."
+        )
 
 
 @cache

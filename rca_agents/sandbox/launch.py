@@ -1,4 +1,4 @@
-"""Starts Python under an isolation, with a keeper and an environment that owes nothing to the host's."""
+"""Starts Python under an isolation, with a keeper, and with none of the host's environment."""
 
 import json
 import os

@@ -118,7 +118,7 @@ class KernelProcess:
         return None
 
     def interrupt(self) -> None:
-        """As Ctrl-C would, reach the kernel and its children; but not bubblewrap, which would die."""
+        """Signal the kernel and its children, but not bubblewrap, which would die of it."""
         for pid in self._pids()[self._isolation == "bubblewrap" :]:
             with suppress(OSError):
                 os.kill(pid, signal.SIGINT)

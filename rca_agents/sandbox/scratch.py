@@ -1,4 +1,4 @@
-"""One kernel's folder on the host. The kernel writes in `writable` alone; the host reads none of it."""
+"""One kernel's folder on the host. It writes only in `writable`, where the host opens no file."""
 
 import fcntl
 import os

@@ -92,6 +92,7 @@ _SIGNALS: dict[str, _Numbers] = {
 }
 _SOCKET, _SENDTO, _IOCTL, _FCNTL = (41, 198), (44, 206), (16, 29), (72, 25)
 _CLONE, _CLONE3, _PRLIMIT, _FALLOCATE = (56, 220), (435, 435), (302, 261), (285, 47)
+_PRCTL, _SET_DUMPABLE = (157, 167), 4  # which would hide a process's files from the watcher
 _FIRST_UNKNOWN = 452
 """From fchmodat2 on, calls look absent, and libc falls back to the older ones judged here."""
 
@@ -120,6 +121,7 @@ def program(*, namespaces: bool, signal_only: int | None = None) -> bytes:
         (_SOCKET, _allow_only(0, _FAMILIES, refuse)),
         (_IOCTL, _allow_only(1, _IOCTLS, _fail(errno.ENOTTY))),
         (_CLONE, [_argument(0), (_IF_ANY_BIT, 0, 1, _NEW_USER_NAMESPACE), refuse, _ALLOW]),
+        (_PRCTL, [*_skip_one_if(0, (_SET_DUMPABLE,)), _ALLOW, refuse]),
         (_CLONE3, [_fail(errno.ENOSYS)]),  # its flags are out of a filter's sight
         (_FALLOCATE, [_fail(errno.EOPNOTSUPP)]),  # it fills a disk faster than the watcher looks
     ]

@@ -33,7 +33,7 @@ def descendants(pid: int) -> list[int]:
         with suppress(*_GONE):
             return [child.pid for child in psutil.Process(pid).children(recursive=True)]
         return []
-    # psutil reads every process of the machine to find them, which is too slow to repeat this often.
+    # psutil reads every process of the machine to find them, which is too slow at this rate.
     found = [pid]
     for parent in found:
         if len(found) > limits.PROCESSES + 1:

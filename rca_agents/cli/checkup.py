@@ -1,0 +1,134 @@
+"""The checks behind `rca doctor`."""
+
+import os
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+
+from rca_agents.errors import RcaError
+from rca_agents.models.endpoint import provider_keys
+from rca_agents.sandbox import isolation
+from rca_agents.sandbox.kernel import Kernel
+from rca_agents.sandbox.watcher import MemoryBudget
+from rca_agents.schema.settings import ModelSettings, Settings
+from rca_agents.schema.vocabulary import Frozen, Isolation
+from rca_agents.telemetry.live.config import SOURCE_NAMES, Sources
+
+_EXTRAS = {"mcp": "rca mcp", "ray": "rca run --backend ray"}
+_MODEL_SECONDS = 60
+
+
+class Check(Frozen):
+    name: str
+    ok: bool | None
+    """None: not tried."""
+    detail: str
+    remedy: str | None = None
+
+
+class Checkup(Frozen):
+    isolation: Isolation | None
+    """What a run would get. None if RCA_ISOLATION asks for one that does not work."""
+    sandbox: tuple[Check, ...]
+    models: tuple[Check, ...]
+    sources: tuple[Check, ...]
+    extras: tuple[Check, ...]
+
+
+class _Greeting(Frozen):
+    ready: bool
+
+
+def examine(model: ModelSettings | None, sources: Sources | None) -> Checkup:
+    chosen: Isolation | None = None
+    try:
+        chosen = isolation.available()
+        kernel = _kernel(chosen)
+    except RcaError as error:
+        kernel = Check(name="kernel", ok=False, detail=str(error))
+    return Checkup(
+        isolation=chosen,
+        sandbox=(*_isolations(chosen), kernel),
+        models=(*_providers(), _model(model)),
+        sources=tuple(_sources(sources)),
+        extras=tuple(_extra(name, use) for name, use in _EXTRAS.items()),
+    )
+
+
+def _isolations(chosen: Isolation | None) -> Iterator[Check]:
+    for name, remedy in isolation.REMEDIES.items():
+        if problem := isolation.obstacle(name):
+            yield Check(name=name, ok=False, detail=f"Here, {problem}.", remedy=remedy)
+        else:
+            yield Check(name=name, ok=True, detail="In use." if name == chosen else "Works.")
+    if chosen == "none":
+        forced = os.environ.get(isolation.FORCING_VARIABLE)
+        yield Check(
+            name="untrusted code",
+            ok=False,
+            detail="With no isolation, only the statistical roles run.",
+            remedy=f"Unset {isolation.FORCING_VARIABLE}."
+            if forced
+            else "Use Linux, if only in a container, or accept the risk with --unsafe-no-sandbox.",
+        )
+
+
+def _kernel(chosen: Isolation) -> Check:
+    settings = Settings()
+    budget = MemoryBudget(settings.memory_limit)
+    with Kernel({}, "import polars as pl", budget, settings.cell_timeout, chosen) as kernel:
+        result = kernel.run("pl.Series([1, 2]).sum()")
+    if result.output.endswith("3"):
+        return Check(name="kernel", ok=True, detail="Started, and ran a cell.")
+    last_line = (result.traceback or "").strip().rpartition("\n")[2]
+    return Check(
+        name="kernel",
+        ok=False,
+        detail=" ".join(filter(None, (result.notice, last_line))),
+        remedy="Install rca-agents in a virtual environment of its own.",
+    )
+
+
+def _providers() -> Iterator[Check]:
+    yield Check(name="statistical", ok=True, detail="The default. It needs no key.")
+    for name, variable in provider_keys().items():
+        if variable:
+            yield Check(name=name, ok=True, detail=f"{variable} is set.")
+        else:
+            remedy = f"Set {name.upper()}_API_KEY."
+            yield Check(name=name, ok=False, detail="No key.", remedy=remedy)
+
+
+def _model(settings: ModelSettings | None) -> Check:
+    if settings is None:
+        remedy = "Add --model PROVIDER:NAME, and --base-url URL for a compatible server."
+        return Check(name="a request", ok=None, detail="Not tried.", remedy=remedy)
+    from rca_agents.models.client import ModelClient
+
+    try:
+        ModelClient(settings).ask("Answer briefly.", ["Ready?"], _Greeting, seconds=_MODEL_SECONDS)
+    except RcaError as error:
+        return Check(name=settings.name, ok=False, detail=str(error))
+    return Check(name=settings.name, ok=True, detail="Answered in the form that was asked for.")
+
+
+def _sources(sources: Sources | None) -> Iterator[Check]:
+    yield Check(name="files", ok=True, detail="`rca inspect PATH` shows how yours are read.")
+    probes = {}
+    if sources:
+        from rca_agents.telemetry.live.fetch import probe
+
+        probes = {each.source: each for each in probe(sources)}
+    for name in SOURCE_NAMES:
+        if found := probes.get(name):
+            detail = ": ".join(filter(None, (found.address, found.detail)))
+            yield Check(name=name, ok=found.ok, detail=detail)
+        else:
+            yield Check(name=name, ok=None, detail="Not tried.", remedy=f"Add --{name} URL.")
+
+
+def _extra(name: str, use: str) -> Check:
+    try:
+        return Check(name=name, ok=True, detail=f"Version {version(name)}, for `{use}`.")
+    except PackageNotFoundError:
+        remedy = f"Install rca-agents again with the extra [{name}]."
+        return Check(name=name, ok=False, detail=f"`{use}` needs it.", remedy=remedy)

@@ -1,0 +1,150 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from rca_agents.cli.options import Json, parse_size
+from rca_agents.errors import InputError
+
+if TYPE_CHECKING:
+    from rca_agents.schema.cell import CellResult
+    from rca_agents.schema.incident import Incident
+    from rca_agents.schema.source import FileSource
+    from rca_agents.telemetry.snapshot import Snapshot
+
+MAX_CELL_BYTES = 2**20
+
+
+def command(
+    path: Annotated[Path, typer.Argument(help="A file or folder of telemetry.")],
+    cells: Annotated[list[Path], typer.Argument(metavar="CELL.py...", help="Run in this order.")],
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The window's start (the first record).")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The window's end (the last record).")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of times without a zone (UTC).")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None,
+        typer.Option(metavar="dmy|mdy", help="Settles dates like 03/05/2026."),
+    ] = None,
+    mapping: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Names the files' columns, in TOML.")
+    ] = None,
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Restart the kernel at this much (2G).")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For one cell (120).")
+    ] = None,
+    unsafe_no_sandbox: Annotated[
+        bool,
+        typer.Option(
+            "--unsafe-no-sandbox", help="Where there is no isolation, run with your rights."
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run Python cells in the sandbox, as the executor would."""
+    from rca_agents.sandbox import isolation
+    from rca_agents.sandbox.kernel import Kernel
+    from rca_agents.sandbox.watcher import MemoryBudget
+    from rca_agents.schema.settings import Settings
+    from rca_agents.schema.source import FileSource
+    from rca_agents.toolkit.preamble import preamble
+
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"--timeout {timeout:g} is not a length of time. Give seconds above 0.")
+    defaults = Settings()
+    limit = defaults.memory_limit if memory_limit is None else parse_size(memory_limit)
+    codes = [_read_cell(cell) for cell in cells]
+    chosen = isolation.available()
+    isolation.require(chosen, unsafe_no_sandbox)
+
+    mapping = mapping.resolve() if mapping else None
+    source = FileSource(root=path, timezone=timezone, date_order=date_order, mapping=mapping)
+    snapshot, incident = _open(source, start, end)
+    with Kernel(
+        {"snapshot": snapshot.path},
+        preamble("telemetry/snapshot", incident),
+        MemoryBudget(limit),
+        timeout or defaults.cell_timeout,
+        chosen,
+    ) as kernel:
+        for cell, code in zip(cells, codes, strict=True):
+            result = kernel.run(code)
+            if as_json:
+                _print_json(result, chosen)
+            else:
+                _show(cell, result)
+
+
+def _read_cell(cell: Path) -> str:
+    import codecs
+    from importlib.util import decode_source
+
+    try:
+        with cell.open("rb") as file:
+            raw = file.read(MAX_CELL_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{cell}: {error.strerror}. Name a file of Python code.") from error
+    if len(raw) > MAX_CELL_BYTES:
+        raise InputError(f"{cell}: over 1 MiB, too large for a cell. Name a file of Python code.")
+    try:
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return decode_source(raw.decode("utf-16").encode() if wide else raw)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise InputError(f"{cell}: not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _open(
+    source: "FileSource", start: str | None, end: str | None
+) -> tuple["Snapshot", "Incident"]:
+    from datetime import timedelta
+
+    from rca_agents.schema.incident import Incident
+    from rca_agents.telemetry.files import load
+    from rca_agents.telemetry.times import parse_time
+
+    first, last = (
+        None if text is None else parse_time(text, source.timezone, date_order=source.date_order)
+        for text in (start, end)
+    )
+    snapshot = None
+    if first is None or last is None:
+        snapshot = load(source)
+        signals = snapshot.info.signals.values()
+        if not signals:
+            raise InputError(f"{source.root}: no records. `rca inspect` shows what was read.")
+        first = first or min(signal.first for signal in signals)
+        last = last or max(signal.last for signal in signals) + timedelta(seconds=1)
+    if last <= first:
+        raise InputError(
+            f"the window from {first.isoformat()} to {last.isoformat()} is empty. "
+            "Correct --start or --end."
+        )
+    incident = Incident(start=first, end=last, timezone=source.timezone or "UTC")
+    return snapshot or load(source, (first, last)), incident
+
+
+def _print_json(result: "CellResult", isolation: str) -> None:
+    import json
+
+    # Escaped to ASCII, so that no character of the output can be taken for the end of the line.
+    typer.echo(json.dumps(result.model_dump(mode="json") | {"isolation": isolation}))
+
+
+def _show(cell: Path, result: "CellResult") -> None:
+    from rca_agents.report.wording import count, one_line, printable
+    from rca_agents.sandbox.limits import in_words
+
+    facts = [result.status, f"{result.seconds:.2f} s", in_words(result.peak_memory)]
+    if result.figures:
+        facts.append(f"{count(len(result.figures), 'figure')} (see --json)")
+    colour = "green" if result.status == "ok" else "red"
+    typer.secho(f"{one_line(str(cell))}: {', '.join(facts)}", fg=colour, bold=True)
+    for text in filter(None, (result.output, result.traceback, result.notice)):
+        typer.echo(printable(text).rstrip("\n"))
