@@ -14,7 +14,7 @@ EMAIL = "[email]"
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:[^-]|-(?!----))*+-----END [A-Z0-9 ]{0,40}-----"
-    r"|(?:(?:\s|\\[rn])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info): [\w,-]++))*+)"
+    r"|(?:(?:\s|\\{1,4}[rn])*+(?:[A-Za-z0-9+/=]{16,}+|(?:Proc-Type|DEK-Info): [\w,-]++))*+)"
 )
 _KNOWN_SHAPE = re.compile(
     r"""(?:(?<![\w-])|(?<=\\[nrt])|(?<=%3D)|(?<=%20))(?:
@@ -35,69 +35,92 @@ _WEBHOOK = re.compile(
     r"(hooks\.slack\.com/(?:services|workflows|triggers)/|discord\.com/api/webhooks/)[\w/-]++"
 )
 # The password runs to the last @ of the authority, since people leave an @ in it unescaped.
-_URL_PASSWORD = re.compile(r"""(://[^\s:/"'\[]{0,128}+:)[^\s/"']{1,256}(?=@)""")
+# A table may have cut the line short, with an ellipsis before the @.
+_URL_PASSWORD = re.compile(
+    r"""(://[^\s:/"'\[]{0,128}+:)(?!\d{1,5}[/,;?)])
+        (?: [^\s/"']{1,256}(?=@) | [^\s"'@]{1,128}+(?=@) | (?!\d)[^\s/"'@]{1,128}?(?=\.\.\.|…) )""",
+    re.VERBOSE,
+)
 _DSN_PASSWORD = re.compile(r"""(?<=\w:)[^\s:/"']{1,128}(?=@(?:tcp|unix)\()""")
 _CREDENTIALS = re.compile(
     r"""((?i:authorization)\\?["']?\]?[ \t]{0,8}[:=][ \t]{0,8}\[?\\?["']?
          (?i:bearer|basic|token|apikey|negotiate)[ ]{1,8}
        | \b(?i:bearer)[ ]{1,8}(?=[\w.~+/-]{20}|(?=[\w.~+/-]{8})[A-Za-z_.-]{0,20}+\d)
        | \bcurl\b[^\n]{0,200}?[ ](?:-u|--user)[ =]["']?[^\s:]{1,64}:
-       )[^\s"'\\,;\]]++""",
+       )[^\s"'\\,;\[\]]++""",
     re.VERBOSE,
 )
 _COOKIES = re.compile(
     r"""((?i:cookie)\\?["']?:[ ]{0,8}\[?\\?["']?)[\w.-]{1,64}=[^\s"'\\;]*+"""
     r"""(?:;[ ]?[\w.-]{1,64}=[^\s"'\\;]*+)*+"""
 )
-_PASSWORD_NAME = r"pass(?:word|wd|phrase)|(?<![a-z])(?:pwd|pass)"
-_KEY_NAME = (
-    r"secret|token|credentials?|authorization|(?:session|sess)[_-]?id|(?<=[?&])(?:sig|signature)"
-    r"|(?:api|access|account|secret|private|signing|encryption|license|master|auth)[_-]?key"
-)
+_SECRET_NAME = r"""
+    (?: (?P<password> pass(?:word|wd|phrase) | (?<![a-z])(?:pwd|pass) )
+      | (?P<noun> token | credentials? | authorization )
+      | secret | sess(?:ion)?[_-]?id | (?<=[?&])sig | (?<=[?&-])signature
+      | (?:api|access|account|secret|private|signing|encryption|license|master|auth)[_-]?key
+    ) (?:[_-]?(?:hash|value|base))?"""
+_QUOTE = r"""\\{0,3}["']"""  # with backslashes, where JSON is nested in JSON
 _NAMED = re.compile(
     rf"""(?P<lead>
-            (?:(?P<password>{_PASSWORD_NAME})|{_KEY_NAME})
-            (?:\\{{0,3}}["']\]?)?[ \t]{{0,8}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,8}}
+            {_SECRET_NAME}
+            (?: {_QUOTE},[ ]?{_QUOTE}value{_QUOTE} | {_QUOTE}\]? )?   # a Kubernetes variable; a key
+            [ \t]{{0,8}} (?:=>|:=|=(?!=)|:(?!:)) [ \t]{{0,8}}
           | --(?:[a-z]{{1,20}}-){{0,3}}(?:(?P<flag>password)|token|secret|api-key)[ ](?!-)
           | <(?P<tag>password|secret|token|api_?key)>
         )
-        (?: (?P<quote>\\{{0,3}}["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n])){{1,512}}+)(?=(?P=quote))
-          | (?P<open>\\{{0,3}}["'])?(?P<bare>(?:[^\s"'\\,;&<>\[\]{{}}]|[,;&](?=[^\s"'=\\]{{1,32}}+(?!\S)))++)
+        (?: (?P<quote>b?(?P<mark>{_QUOTE}))
+            (?P<quoted>(?:(?!(?P=mark))(?:\\.|[^\n])){{1,512}}+)(?=(?P=mark))
+          | (?P<open>{_QUOTE})?
+            (?P<bare>(?: [^\s"'\\,;&<>\[\]{{}}] | [,;&](?=[^\s"'=\\]{{1,32}}+(?!\S)) )++)
         )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_MEASUREMENT = re.compile(r"[-+]?\d{1,12}(?:\.\d++)?(?:e[-+]?\d+)?(?:%|[a-zµ]{1,3})?[.)]*", re.I)
-_WORD = re.compile(r"(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,12})[.:)]*")
-_NO_VALUE = re.compile(r"(?:null|none|nil|true|false|yes|no|\*+|\[secret\])[.)]*", re.IGNORECASE)
+_NO_VALUE = re.compile(
+    r"(?:null|none|nil|true|false|not?|too|cannot|expired|invalid|missing|required|empty|denied"
+    r"|failed|forbidden|\*+|(?:\w+ )?\[secret\])[.:)]*",
+    re.IGNORECASE,
+)
+_MEASUREMENT = re.compile(r"[-+]?(?:\d{1,6}|\d{1,12}\.\d++)(?:e[-+]?\d+)?(?:%|[mµn]?s)?[.)]*")
+_SENTENCE = re.compile(r"[A-Z]?[a-z]{1,14}:? [\w\[]")
+_EXPRESSION = re.compile(r"[A-Za-z_][\w.]{0,64}[(\[]")
 _EMAIL = re.compile(
-    r"(?<![\w.+-])(?:(?<=\\)[nrt])?+(?P<address>[\w.+-]++(?:@|%40)(?:[^\W_][\w-]{0,62}+\.){1,8}"
-    r"(?!(?:service|socket|timer|slice|scope|mount)\b)[^\W\d_]{2,24}+)(?![\w-])"
+    r"""(?<![\w.+-]) (?:(?<=\\)[nrt])?+
+        (?P<address> [\w.+-]++ (?:@|%40)
+          (?![\w.-]{0,200}\.svc\b)                                # a node in a Kubernetes cluster
+          (?:[^\W_][\w-]{0,62}+\.){1,8}
+          (?!(?:service|socket|timer|slice|scope|mount)\b)        # a systemd unit
+          [^\W\d_]{2,24}+
+        )(?![\w])""",
+    re.VERBOSE,
 )
 
 
 def mask(text: str) -> str:
-    """The text with `[secret]` and `[email]` in place of what must not leave. Idempotent."""
-    text = _PRIVATE_KEY.sub(SECRET, text)
-    text = _KNOWN_SHAPE.sub(SECRET, text)
-    text = _DSN_PASSWORD.sub(SECRET, text)
-    for pattern in (_WEBHOOK, _URL_PASSWORD, _COOKIES):
+    """The text with `[secret]` and `[email]` in place of what must not leave."""
+    for pattern in (_PRIVATE_KEY, _KNOWN_SHAPE, _DSN_PASSWORD):
+        text = pattern.sub(SECRET, text)
+    for pattern in (_WEBHOOK, _URL_PASSWORD, _COOKIES, _CREDENTIALS):
         text = pattern.sub(rf"\1{SECRET}", text)
-    text = _CREDENTIALS.sub(_mask_credentials, text)
     text = _NAMED.sub(_mask_named, text)
     return _EMAIL.sub(lambda found: found[0].removesuffix(found["address"]) + EMAIL, text)
 
 
-def _mask_credentials(found: re.Match[str]) -> str:
-    return found[0] if found[0][len(found[1]) :].startswith("[") else found[1] + SECRET
-
-
 def _mask_named(found: re.Match[str]) -> str:
-    value = found["quoted"] or found["bare"]
-    if _NO_VALUE.fullmatch(value) or value.endswith(f" {SECRET}"):
+    if _is_harmless(found):
         return found[0]
-    if not (found["password"] or found["flag"] or found["tag"]):
-        # `ms_per_token=12.5` is a measurement, and `invalid token: expired` a sentence.
-        prose = not found["quoted"] and found["lead"].endswith(": ") and _WORD.fullmatch(value)
-        if prose or _MEASUREMENT.fullmatch(value):
-            return found[0]
     return found["lead"] + (found["quote"] or found["open"] or "") + SECRET
+
+
+def _is_harmless(found: re.Match[str]) -> bool:
+    """`ms_per_token=12.5`, `bad token: signature is wrong` and `token = row["x"]` hold none."""
+    if _NO_VALUE.fullmatch(found["quoted"] or found["bare"]):
+        return True
+    if found["quoted"] or found["password"] or found["flag"] or found["tag"]:
+        return False
+    lead, rest = found["lead"], (found.string, found.start("bare"))
+    return bool(
+        _MEASUREMENT.fullmatch(found["bare"])
+        or (found["noun"] and lead.endswith(": ") and _SENTENCE.match(*rest))
+        or (lead.endswith(" = ") and _EXPRESSION.match(*rest))
+    )

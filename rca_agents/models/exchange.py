@@ -37,7 +37,7 @@ ECHO_CHARACTERS = 1_500
 SERVER_OUTPUT_TOKENS = 2_048
 """Several times a long answer. Uncapped, a small model rambles until its context is full."""
 REASONING_OUTPUT_TOKENS = 16_384
-"""Reasoning counts as output, and any hosted model may reason."""
+"""Reasoning counts as output. Anthropic gets this limit too, since its API requires one."""
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Exchange(Generic[_Output]):
         repair: list[ModelMessage] = []
         for _ in range(1 + REPAIRS):
             limit = self._output_limit()
-            response = await self._send([question, *repair])
+            response = await self._send([question, *repair], limit)
             self._traits.reasons |= bool(response.thinking)
             text = response.text or ""
             try:
@@ -94,9 +94,9 @@ class Exchange(Generic[_Output]):
             if response.finish_reason == "content_filter":
                 raise self._failure("refused", "it declined to reply. Try another model.")
             if response.finish_reason == "length":
-                self._traits.reasons |= not text.strip() or "<think>" in text
-                problem = f"it was cut off at the limit of {limit} output tokens"
-                remedy = "Raise that limit, or use a more capable model."
+                self._traits.reasons |= not text.strip()
+                problem = f"it was cut off after {response.usage.output_tokens} output tokens"
+                remedy = "Raise --max-output-tokens, or use a more capable model."
                 request = f"That reply failed: {problem}. Write a much shorter one."
             else:
                 remedy = "Use a more capable model."
@@ -110,13 +110,16 @@ class Exchange(Generic[_Output]):
             "invalid_output", f"no usable reply in {1 + REPAIRS} tries: {mask(problem)}. {remedy}"
         )
 
-    def _output_limit(self) -> int:
+    def _output_limit(self) -> int | None:
+        """None leaves it to a hosted model, whose own limit may be below any that we choose."""
+        if self._settings.max_output_tokens:
+            return self._settings.max_output_tokens
+        if self._endpoint.hosted:
+            return REASONING_OUTPUT_TOKENS if self._endpoint.provider == "anthropic" else None
         thinks = self._traits.reasons or self._settings.reasoning_effort not in (None, "none")
-        roomy = self._endpoint.hosted or thinks
-        default = REASONING_OUTPUT_TOKENS if roomy else SERVER_OUTPUT_TOKENS
-        return self._settings.max_output_tokens or default
+        return REASONING_OUTPUT_TOKENS if thinks else SERVER_OUTPUT_TOKENS
 
-    async def _send(self, messages: list[ModelMessage]) -> ModelResponse:
+    async def _send(self, messages: list[ModelMessage], limit: int | None) -> ModelResponse:
         traits, failures = self._traits, 0
         with_schema = traits.takes_schema
         while True:
@@ -124,7 +127,7 @@ class Exchange(Generic[_Output]):
                 response = await model_request(
                     self._model,
                     messages,
-                    model_settings={"max_tokens": self._output_limit()},
+                    model_settings={"max_tokens": limit} if limit else None,
                     model_request_parameters=self._parameters(with_schema),
                     instrument=False,
                 )

@@ -50,6 +50,8 @@ def _anthropic(endpoint: Endpoint, settings: dict[str, Any]) -> Model:
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
+    if "temperature" in settings:  # later versions of the API have none
+        settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
     url = endpoint.url.removesuffix("/v1")  # the SDK adds it
     return AnthropicModel(
         endpoint.model,

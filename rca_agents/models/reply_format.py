@@ -85,9 +85,11 @@ def parse(text: str, output: type[_Output]) -> _Output:
     found = _json_object(text)
     try:
         try:
-            return output.model_validate_json(json.dumps(found, allow_nan=False))
+            value = output.model_validate_json(json.dumps(found))
         except ValidationError:
-            return output.model_validate_json(json.dumps(_without_nulls(found)))
+            value = output.model_validate_json(json.dumps(_without_nulls(found)))
+        # The record would store an infinite number as null, and could not be read again.
+        json.dumps(value.model_dump(), default=str, allow_nan=False)
     except ValidationError as error:
         problems = (
             f"{'.'.join(map(str, problem['loc'])) or 'the object'}: {problem['msg']}"
@@ -96,6 +98,7 @@ def parse(text: str, output: type[_Output]) -> _Output:
         raise InvalidReplyError("; ".join(problems)) from None
     except (ValueError, OverflowError, RecursionError):
         raise InvalidReplyError("a number or a time is out of range") from None
+    return value
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -22,8 +22,8 @@ DETAIL_CHARACTERS = 200
 
 # Compatible servers share no error code for these, only the words.
 _OVERFLOW = re.compile(
-    r"context[ _](?:length|size|window)|prompt is too long|maximum (?:model length|number of tokens)"
-    r"|input (?:is )?too long",
+    r"context[ _](?:length|size|window)|(?:prompt|input) is too long"
+    r"|maximum (?:model length|number of tokens)",
     re.IGNORECASE,
 )
 _ABOUT_SCHEMA = re.compile(r"schema|response_format|grammar", re.IGNORECASE)
@@ -77,7 +77,7 @@ def classify(error: Exception, endpoint: Endpoint, has_answered: bool) -> Setbac
         or status == 413
         or _OVERFLOW.search(detail)
     ):
-        text = f"the prompt is too long for it ({said}). Lower the model's context size."
+        text = f"the prompt is too long for it ({said}). Lower --context-tokens."
         return Setback("context_overflow", text)
     if isinstance(error, errors.ModelNotFoundError) or status in (404, 405):
         also = "" if endpoint.hosted else ", and the path of --base-url (often /v1)"

@@ -61,19 +61,22 @@ class Statement:
 
     def origin_of(self, part: ast.AST) -> Origin:
         texts, words = set(), set()
-        for node in ast.walk(part):
+        pending = [part]
+        while pending:
+            node = pending.pop()
+            if known := self.variables.get(_variable(node)):
+                texts |= known.texts
+                words |= known.words
+                continue
+            pending += ast.iter_child_nodes(node)
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 texts.add(node.value)
             elif isinstance(node, ast.Attribute):
                 words.add(f".{node.attr}")
             elif isinstance(node, ast.keyword):
                 words.add(f"{node.arg}=")
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                if known := self.variables.get(node.id):
-                    texts |= known.texts
-                    words |= known.words
-                elif node.id not in self._locals:
-                    words.add(node.id)
+            elif isinstance(node, ast.Name) and _variable(node) not in ("", *self._locals):
+                words.add(node.id)
         return Origin(frozenset(texts), frozenset(words))
 
     def source_of(self, part: ast.AST) -> str:
@@ -90,9 +93,33 @@ def trace(cells: Iterable[str]) -> list[list[Statement]]:
         for node in _parse(code):
             statement = Statement(node, code, variables)
             statements.append(statement)
-            variables = variables | dict.fromkeys(_changed(node), statement.origin)
+            changed = _changed(node)
+            variables = {k: v for k, v in variables.items() if k.partition("[")[0] not in changed}
+            variables |= dict.fromkeys(changed, statement.origin) | _entries(statement)
         traced.append(statements)
     return traced
+
+
+def _variable(node: ast.AST) -> str:
+    """The name of the variable, or of the dictionary's entry, that a node reads."""
+    match node:
+        case ast.Name(id=name, ctx=ast.Load()):
+            return name
+        case ast.Subscript(ast.Name(id=name), ast.Constant(value=str(key)), ast.Load()):
+            return f"{name}[{key}]"
+    return ""
+
+
+def _entries(statement: Statement) -> dict[str, Origin]:
+    """Agents sort KPIs into a dictionary, and then use only some of its entries."""
+    match statement.node:
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.Dict(keys, values)):
+            return {
+                f"{name}[{key.value}]": statement.origin_of(value)
+                for key, value in zip(keys, values, strict=True)
+                if isinstance(key, ast.Constant) and isinstance(key.value, str)
+            }
+    return {}
 
 
 def _parse(code: str) -> list[ast.stmt]:
