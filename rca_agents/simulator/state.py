@@ -129,5 +129,6 @@ def _nodes(
         "received": (idle + hosts @ pods["received"]) * (1 - 0.2 * fault("network_loss")),
         "sent": idle + hosts @ pods["sent"],
         "retransmits": 0.01 + hosts @ pods["retransmits"] + 5 * fault("network_loss"),
+        "tcp_waiting": 1 + hosts @ pods["tcp_waiting"],
         "ping_ms": WIRE_MS + 300 * fault("network_delay") ** 2,
     }

@@ -1,0 +1,61 @@
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rca_agents.cli.options import Json
+from rca_agents.errors import InputError
+
+_MOST_CASES = 10_000  # of each task; one takes about 7 MB
+
+
+def command(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    tasks: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME,...",
+            help="Any of fault, two-faults, and the suite: cascade, effects, constraint, remedy, "
+            "level-1, level-2, level-3, healthy, unanswerable. 'suite' stands for those nine.",
+            show_default="all",
+        ),
+    ] = "",
+    count: Annotated[
+        int, typer.Option(help="Cases of each task, or questions in an OpenRCA layout.")
+    ] = 3,
+    seed: Annotated[int, typer.Option(help="The first seed. Each case takes the next.")] = 0,
+    layout: Annotated[
+        str, typer.Option(metavar="NAME", help="own, or OpenRCA's bank, market or telecom.")
+    ] = "own",
+    as_json: Json = False,
+) -> None:
+    """Write a seeded, labelled dataset of simulated incidents."""
+    if not 1 <= count <= _MOST_CASES:
+        raise InputError(f"--count is {count}. Give a number from 1 to {_MOST_CASES}.")
+    if seed < 0:
+        raise InputError(f"--seed is {seed}. Give 0 or more.")
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from rca_agents.simulator.dataset import write_dataset
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        row = bar.add_task("Simulating", total=None)
+        cases = write_dataset(
+            out,
+            layout=layout.lower(),
+            tasks=tasks.lower().replace(",", " ").split(),
+            count=count,
+            seed=seed,
+            progress=lambda written, total: bar.update(row, advance=written, total=total),
+        )
+    if as_json:
+        print(json.dumps({"dataset": str(out), "layout": layout.lower(), "cases": cases}))
+    else:
+        print(f"Wrote {cases} simulated case{'s' * (cases != 1)}.")
+        runs = f"{out.resolve().name}-runs"
+        print("Next:", shlex.join(["rca", "run", str(out), "--out", runs]))

@@ -1,0 +1,1 @@
+"""Private. Simulated days in the three layouts of the OpenRCA benchmark."""

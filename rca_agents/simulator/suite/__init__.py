@@ -1,0 +1,1 @@
+"""Private. Tasks about changes, the automation that they set off, and runbooks."""

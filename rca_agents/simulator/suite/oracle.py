@@ -1,0 +1,144 @@
+"""Oracles: cells that work a task's answer out of its telemetry, and print it as a last line.
+
+An oracle knows how its task is built. It is never an investigator.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from rca_agents.datasets.case import Label
+from rca_agents.schema.evidence import Change
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.vocabulary import Frozen, Verdict
+from rca_agents.simulator.tables import Tables
+from rca_agents.telemetry.snapshot import TABLES
+
+ORACLES_FILE = "oracles.jsonl"
+
+
+class Step(Frozen):
+    instruction: str
+    code: str
+
+
+class Oracle(Frozen):
+    """A line of `oracles.jsonl`."""
+
+    case: str
+    steps: tuple[Step, ...]
+
+
+class Reply(Frozen):
+    verdict: Verdict | None = None
+    change: Change | None = None
+    components: tuple[str, ...] | None = None
+    choice: str | None = None
+    runbook: str | None = None
+    missing: str | None = None
+
+    def agrees_with(self, label: Label) -> bool:
+        changes = [failure.change for failure in label.failures]
+        return (
+            self.verdict == (label.verdict or self.verdict)
+            and self.change in (changes or [None])
+            and self.components == label.components
+            and self.choice in (label.choices or [None])
+            and self.runbook == label.runbook
+        )
+
+
+def read_reply(output: str) -> Reply:
+    return Reply.model_validate_json(output.strip().rpartition("\n")[2])
+
+
+def concluding(instruction: str, code: str) -> Step:
+    """The last step. Its code sets `reply`."""
+    closing = "print(json.dumps(reply, default=str))"
+    return Step(instruction=instruction, code=f"import json\n\n{code.strip()}\n{closing}")
+
+
+def literal(rows: Sequence[Any]) -> str:
+    """Python source for a list, one element on a line."""
+    return "[\n" + "".join(f"    {row!r},\n" for row in rows) + "]"
+
+
+def rehearse(steps: Sequence[Step], incident: Incident, tables: Tables) -> Reply:
+    """Run the cells, which are this package's own text, on the tables as they are in memory."""
+    printed: list[object] = []
+    names: dict[str, object] = {
+        name: tables.get(name, pl.DataFrame(schema=schema)).lazy()
+        for name, schema in TABLES.items()
+    }
+    names |= {"incident": incident, "start": incident.start, "end": incident.end}
+    names |= {"pl": pl, "print": printed.append}
+    for step in steps:
+        exec(step.code, names)
+    return Reply.model_validate(json.loads(str(printed[-1])))
+
+
+RISE, FLOOR, MINUTES = 1.5, 2, 3
+"""A metric has risen when it stays over RISE times its usual value, plus FLOOR, for MINUTES."""
+EFFECT_METRICS = ("latency_ms", "error_rate_percent", "cpu_usage_percent", "requests_per_second")
+_CLUE_METRICS = (*EFFECT_METRICS, "memory_usage_percent", "pool_usage_percent")
+
+TRAIL = Step(
+    instruction="Resolve the names and ids in the audit trail, and list the window's changes.",
+    code=r"""owners = dict(components.select("name", "service").collect().iter_rows())
+named = pl.col("component").str.replace(r"^\w+/", "").replace(owners)
+trail = changes.with_columns(named).sort("time").collect()
+recent = trail.filter(pl.col("time").is_between(start, end))
+print(recent.write_csv(datetime_format="%H:%M:%S"))""",
+)
+UPSTREAM = """edges = calls.collect().rows()
+
+
+def upstream(name):
+    near = {caller for caller, callee in edges if callee == name}
+    return near.union(*map(upstream, near))
+"""
+RISES = f"""from datetime import timedelta
+
+
+def rises(names, since, until):
+    rows = metrics.filter(pl.col("name").is_in(names)).sort("time")
+    before = rows.filter(pl.col("time").is_between(since - timedelta(minutes=15), since))
+    series = ["component", "name"]
+    usual = before.group_by(series).agg(usual=pl.col("value").median())
+    high = (pl.col("value") > {RISE} * pl.col("usual") + {FLOOR}).cast(pl.Int32)
+    return (
+        rows.filter(pl.col("time").is_between(since, until))
+        .join(usual, on=series, maintain_order="left")
+        .filter(high.rolling_sum({MINUTES}).shift(-{MINUTES - 1}).over(series) == {MINUTES})
+        .group_by(series)
+        .agg(pl.col("time").min(), pl.col("usual").first().round(1), pl.col("value").max())
+        .sort("time", *series)
+        .collect()
+    )
+"""
+ONSETS = Step(
+    instruction="Find the metrics that rose in the window and stayed up, earliest first.",
+    code=f"""{RISES}
+
+onsets = rises({list(_CLUE_METRICS)}, start, end)
+print(onsets.head(25).write_csv(datetime_format="%H:%M:%S"))""",
+)
+ORIGINS = Step(
+    instruction="Keep the changes made just before the first rise, to the components that rose "
+    "first. Drop those on a component that only calls another of them.",
+    code=f"""{UPSTREAM}
+
+origins = []
+if onsets.height:
+    first = onsets["time"].min()
+    early = onsets.filter(pl.col("time") == first)["component"].to_list()
+    near = recent.filter(
+        pl.col("time").is_between(first - timedelta(minutes=4), first),
+        pl.col("component").is_in(early),
+    )
+    victims = set().union(*map(upstream, near["component"]))
+    origins = [change for change in near.to_dicts() if change["component"] not in victims]
+print([(change["component"], change["field"], change["new"]) for change in origins])""",
+)

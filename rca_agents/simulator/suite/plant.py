@@ -1,0 +1,83 @@
+"""A system with settings that people and automation can change."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+
+import numpy as np
+
+from rca_agents.simulator.faults import Fault, Stress
+from rca_agents.simulator.flow import Flow, Knobs, Turn, solve
+from rca_agents.simulator.system import Array, Clock, Random, Service, System, pick
+from rca_agents.simulator.topology import random_system
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A row of the audit trail, and what it really does."""
+
+    tick: int
+    """The record is made in the tick before this one."""
+    service: str
+    actor: str
+    field: str
+    old: str
+    new: str
+    knob: str | None = None
+    """None: it does nothing."""
+    value: float = 0
+    lag: int = 0
+    """Ticks until the rollout is done."""
+
+
+@dataclass(frozen=True)
+class Plant:
+    system: System
+    clock: Clock
+    demand: Array
+    faults: tuple[Fault, ...] = ()
+
+    @cached_property
+    def _stress(self) -> Stress:
+        return Stress(self.system, self.clock, self.faults)
+
+    def run(self, edits: Iterable[Edit]) -> tuple[Flow, Knobs]:
+        knobs = Knobs(self.system, self.clock.ticks, turns(edits))
+        return solve(self.system, self.demand, self._stress, knobs), knobs
+
+
+def turns(edits: Iterable[Edit]) -> Sequence[Turn]:
+    return [Turn(e.tick + e.lag, e.service, e.knob, e.value) for e in edits if e.knob]
+
+
+def nice(value: float) -> int:
+    """Two significant digits, as people write limits."""
+    return max(1, int(float(f"{value:.2g}")))
+
+
+def configured_system(random: Random) -> System:
+    """Each setting leaves room at the usual load."""
+    system = replace(random_system(random, pods=False), cycle=random.uniform(0.1, 0.25))
+    clock = Clock(datetime.now(UTC), 60, 1)  # without faults, the time is of no account
+    idle = solve(system, np.ones(1), Stress(system, clock, ()), Knobs(system, 1))
+    services: dict[str, Service] = {}
+    for service in system.services:
+        name, callees = service.name, system.callees(service.name)
+        settings: dict[str, float] = {"cpu_limit": pick(random, (1000, 1500, 2000, 4000))}
+        if service.role in ("gateway", "app"):
+            settings["replicas"] = int(random.integers(2, 5))
+        if callees:
+            slowest = max(idle.latency[callee][0] for callee in callees)
+            settings["timeout_ms"] = 100 * np.ceil(slowest * random.uniform(12, 25) / 100)
+        if any(system.named[callee].role == "database" for callee in callees):
+            settings["pool_size"] = pick(random, (20, 30, 40, 50))
+        if service.role == "cache":
+            settings["cache_size_mb"] = pick(random, (512, 1024, 2048))
+            settings["ttl_seconds"] = pick(random, (300, 600, 900))
+        if service.role == "database":
+            clients = [services[caller].settings for caller in system.callers(name)]
+            held = sum(client["replicas"] * client["pool_size"] for client in clients)
+            settings["max_connections"] = nice(held * random.uniform(1.35, 1.7))
+        services[name] = replace(service, settings=settings)
+    return replace(system, services=tuple(services.values()))

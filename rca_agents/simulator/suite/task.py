@@ -1,0 +1,29 @@
+"""A task: an ordinary incident with its telemetry, its label, and an oracle that solves it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from rca_agents.datasets.case import Label
+from rca_agents.schema.incident import Incident
+from rca_agents.simulator.suite.oracle import Step
+from rca_agents.simulator.suite.story import END, START, Story
+from rca_agents.simulator.tables import Tables
+
+
+@dataclass(frozen=True)
+class Task:
+    incident: Incident
+    tables: Tables
+    label: Label
+    oracle: tuple[Step, ...] = ()
+
+
+def ask(story: Story, question: str, **fields: Any) -> Incident:
+    clock = story.plant.clock
+    return Incident(start=clock.time(START), end=clock.time(END), question=question, **fields)
+
+
+def without_metric(tables: Tables, name: str) -> Tables:
+    return tables | {"metrics": tables["metrics"].filter(pl.col("name") != name)}
