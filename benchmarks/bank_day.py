@@ -126,7 +126,9 @@ def _spans(random: np.random.Generator, at: int, scale: float) -> pl.DataFrame:
         next_call[parent] += durations[place]
         next_call.append(starts[place] + own[place] / 2)
     trace_ids = f"gw0120{DAY:%y%m%d}" + _digits(random, count, 14)
-    ids = [f"{DAY:%y%m%d}" + _digits(random, count, 14) for _ in _TRACE]
+    # Bank's ids are digits on some hosts and text on others.
+    prefixes = [f"{DAY:%y%m%d}" if tier != "docker" else "bcou-1" for tier, _ in _TRACE]
+    ids = [prefix + _digits(random, count, 14) for prefix in prefixes]
     spans = (
         pl.DataFrame(
             {

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from rca_agents.errors import InputError
 
-DEFAULT_LIMIT = "20G"  # all of OpenRCA, converted, takes about half of this
-MAX_ENTRIES = 5_000  # keeps the scan for eviction short
+DEFAULT_LIMIT = "20G"  # holds the days of a large batch, and is a small share of a laptop's disk
+MAX_ENTRIES = 2_000  # keeps the scan for eviction short
 _MANIFEST, _LOCK, _DATA = "manifest.json", "lock", "data"
 _KEY = re.compile(r"[0-9a-f]{32}")
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from rca_agents.schema.vocabulary import Frozen
+from rca_agents.schema.vocabulary import SIGNALS, Frozen, Time
 from rca_agents.telemetry.limits import MAX_SERIES, LimitError
 from rca_agents.telemetry.mapping import Rule
 from rca_agents.telemetry.readers.layout import Layout, Reading
-from rca_agents.telemetry.writer import conform, write_part
+from rca_agents.telemetry.writer import conform, time_column, write_part
 
 _PART_ROWS = 300_000  # few enough files that a scan opens them all in no time
 _DUE = {
@@ -23,11 +23,24 @@ _DUE = {
 }
 
 
+class Part(Frozen):
+    """One Parquet file of a signal, so that parts can be compared without opening them."""
+
+    signal: str
+    file: str
+    rows: int
+    first: Time
+    last: Time
+    components: tuple[str, ...]
+
+
 class Conversion(Frozen):
     format: str
     columns: tuple[tuple[str, str], ...]
     checksum: int
+    series: int
     rows: dict[str, int]
+    parts: tuple[Part, ...]
     skipped: int
     repeated: int
     notes: tuple[str, ...]
@@ -40,16 +53,31 @@ def convert(path: Path, layout: Layout, rule: Rule, folder: Path) -> Conversion:
     waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
     series: set[int] = set()
 
+    parts: list[Part] = []
+    checksum = 0
+
     def flush(table: str) -> None:
+        nonlocal checksum
         frame = pl.concat(waiting.pop(table))
-        write_part(folder / table / f"{rows[table]:012}.parquet", frame)
+        file = f"{rows[table]:012}.parquet"
+        checksum = zlib.crc32(write_part(folder / table / file, frame), checksum)
+        if table in SIGNALS:
+            time = pl.col(time_column(table))
+            extent = frame.select(
+                first=time.min(),
+                last=time.max(),
+                components=pl.col("component").unique().sort().implode(),
+            )
+            parts.append(
+                Part(signal=table, file=file, rows=frame.height, **extent.row(0, named=True))
+            )
         rows[table] += frame.height
 
     for tables in layout.read(reading):
         for table, raw in tables.items():
             frame = _sound(table, conform(table, raw), reading)
             if table == "metrics":
-                series.update(frame.select("component", "name").hash_rows().unique())
+                series.update(frame.select("component", "name").hash_rows().unique().to_list())
                 check_series(path, len(series))
             if frame.height:
                 waiting[table].append(frame)
@@ -60,8 +88,10 @@ def convert(path: Path, layout: Layout, rule: Rule, folder: Path) -> Conversion:
     return Conversion(
         format=layout.format,
         columns=layout.columns,
-        checksum=_checksum(path),
+        checksum=checksum,
+        series=len(series),
         rows=rows,
+        parts=tuple(parts),
         skipped=reading.skipped,
         repeated=reading.repeated,
         notes=tuple(sorted(reading.notes)),
@@ -88,11 +118,3 @@ def _sound(table: str, frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     if table == "logs":
         return sound.with_columns(pl.col("message").fill_null(""))
     return sound.filter(pl.col("value").is_finite()) if table == "metrics" else sound
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while piece := file.read(2**20):
-            checksum = zlib.crc32(piece, checksum)
-    return checksum

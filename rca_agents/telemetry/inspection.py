@@ -110,7 +110,7 @@ def inspect(source: FileSource) -> Inspection:
         calls=snapshot.table("calls").collect().height,
         files={
             name: File(format=one.format, rows=one.rows, columns=dict(one.columns))
-            for name, one in conversions.items()
+            for name, one in conversions
         },
         skipped_rows=info.skipped_rows,
         ignored_files=info.ignored_files,

@@ -32,6 +32,13 @@ class Recognised:
     layout: Layout
     table: Table
 
+    def stretch(self, offset: int, size: int) -> Layout:
+        """The layout for some bytes of a bulky file."""
+        assert isinstance(self.table, Delimited)
+        layout = openrca.recognise(self.table.stretch(offset, size))
+        assert layout
+        return layout
+
 
 class NotUnderstoodError(NotTelemetryError):
     """The file is a table, so it may well be telemetry, but no reader knows its columns."""

@@ -1,19 +1,23 @@
 """What only shows when files meet: rows that two of them hold, and two names for one component."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
 from rca_agents.schema.vocabulary import SIGNALS
 from rca_agents.telemetry.components import service_of
+from rca_agents.telemetry.conversion import Part
 from rca_agents.telemetry.snapshot import Snapshot
-from rca_agents.telemetry.writer import write_part
+from rca_agents.telemetry.writer import time_column, write_part
 
-# Comparing rows across parts takes memory for all of them. Above this, only rows that lie within
-# one block of one file are compared.
-MAX_COMPARED_ROWS = 1_000_000
+# Comparing rows across parts takes memory for each. Where parts overlap in more rows than this,
+# only rows that lie within one block of one file are compared.
+MAX_COMPARED_ROWS = 2_000_000
+_ROW = pl.struct(pl.all()).hash()
 _NAMING = {
     **dict.fromkeys(SIGNALS, ("component",)),
     "calls": ("caller", "callee"),
@@ -26,31 +30,63 @@ _APPENDAGE = re.compile(
 )
 
 
-def drop_repeats(folder: Path) -> int:
-    """Remove rows that an earlier part holds too, and count them."""
-    dropped = 0
-    for signal in SIGNALS:
-        parts = sorted((folder / signal).glob("*.parquet"))
-        table = Snapshot(folder).table(signal)
-        if len(parts) < 2 or table.select(pl.len()).collect().item() > MAX_COMPARED_ROWS:
-            continue
-        # Log lines that one file keeps apart, by an id for instance, may be equal in our columns.
-        origins = [part.name.partition("-")[0] if signal == "logs" else part.name for part in parts]
-        hashes = pl.concat(
-            pl.read_parquet(part, glob=False).hash_rows().to_frame("row")
-            .with_columns(part=pl.lit(number, pl.Int32), origin=pl.lit(origins.index(origin), pl.Int32))
-            for number, (part, origin) in enumerate(zip(parts, origins, strict=True))
-        )  # fmt: skip
-        if hashes["row"].n_unique() == hashes.height:
-            continue
-        marked = hashes.select("part", first=pl.col("origin") == pl.col("origin").min().over("row"))
-        for (number,), marks in marked.group_by("part"):
-            if not marks["first"].all():
-                write_part(
-                    parts[number], pl.read_parquet(parts[number], glob=False).filter(marks["first"])
-                )
-                dropped += int((~marks["first"]).sum())
-    return dropped
+def drop_repeats(parts: Sequence[tuple[Path, str, Part]]) -> int:
+    """Remove rows that an earlier part holds too, and count them. Each part has its source."""
+    return sum(
+        _drop_repeats([one for one in parts if one[2].signal == signal], signal)
+        for signal in SIGNALS
+    )
+
+
+def _drop_repeats(found: Sequence[tuple[Path, str, Part]], signal: str) -> int:
+    # Log lines that one file keeps apart, by an id for instance, may be equal in our columns.
+    origins = [source if signal == "logs" else str(path) for path, source, _ in found]
+    ranks = {origin: rank for rank, origin in enumerate(dict.fromkeys(origins))}
+    shared = _shared_times([part for _, _, part in found]) if len(ranks) > 1 else {}
+    if not shared:
+        return 0
+    time = pl.col(time_column(signal))
+    scans = {number: pl.scan_parquet(found[number][0], glob=False) for number in shared}
+    rows = pl.concat(
+        scans[number]
+        .filter(pl.any_horizontal(time.is_between(*stretch) for stretch in stretches))
+        .select(
+            row=_ROW, part=pl.lit(number, pl.Int32), origin=pl.lit(ranks[origins[number]], pl.Int32)
+        )
+        for number, stretches in shared.items()
+    ).collect(engine="streaming")
+    if rows["row"].n_unique() == rows.height:
+        return 0
+    repeats = rows.filter(pl.col("origin") > pl.col("origin").min().over("row"))
+    for (number,), own in repeats.group_by("part"):
+        write_part(
+            found[number][0], scans[number].filter(~_ROW.is_in(own["row"].implode())).collect()
+        )
+    return repeats.height
+
+
+def _shared_times(parts: Sequence[Part]) -> dict[int, set[tuple[datetime, datetime]]]:
+    """For each part, the times at which another part covers one of its components too."""
+    shared: dict[int, set[tuple[datetime, datetime]]] = defaultdict(set)
+    reaching: dict[str, int] = {}  # for each component, the part so far that ends last
+    compared = 0.0
+    for number, part in sorted(enumerate(parts), key=lambda item: item[1].first):
+        others = {reaching[name] for name in part.components if name in reaching}
+        stretches = {
+            n: (part.first, min(part.last, parts[n].last))
+            for n in others
+            if parts[n].last >= part.first
+        }
+        for other, stretch in stretches.items():
+            shared[number].add(stretch)
+            shared[other].add(stretch)
+        if stretches:
+            length = max(end for _, end in stretches.values()) - part.first
+            compared += part.rows * (length / (part.last - part.first) if length else 0)
+        for name in part.components:
+            if name not in reaching or parts[reaching[name]].last < part.last:
+                reaching[name] = number
+    return shared if compared <= MAX_COMPARED_ROWS else {}
 
 
 def unify_names(folder: Path, aliases: Mapping[str, str]) -> None:

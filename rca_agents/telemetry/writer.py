@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
@@ -12,10 +13,10 @@ from rca_agents.schema.vocabulary import SIGNALS
 from rca_agents.telemetry.components import component_table
 from rca_agents.telemetry.snapshot import INFO_FILE, TABLES, Snapshot
 
-# Parts are sorted by time, so a window reads only the row groups that it touches.
+# Parts are in order of time, so a window reads only the row groups that it touches.
 _ROW_GROUP = 50_000
 # Joining spans to their parents takes memory. Past this many, whole traces are sampled.
-MAX_JOINED_SPANS = 500_000
+MAX_JOINED_SPANS = 200_000
 
 
 def time_column(table: str) -> str:
@@ -39,10 +40,13 @@ def conform(table: str, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
 
 def write_part(path: Path, frame: pl.DataFrame) -> bytes:
     """Python does the writing, since polars does not say when a disk is full."""
-    if (time := time_column(path.parent.name)) in frame and not frame[time].is_sorted():
+    table = path.parent.name
+    if (time := time_column(table)) in frame and not _in_order(frame[time]):
         frame = frame.sort(time, maintain_order=True)
     buffer = io.BytesIO()
-    frame.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
+    # Spans are mostly random ids: compression would double the time to save little.
+    compression: Literal["lz4", "uncompressed"] = "uncompressed" if table == "spans" else "lz4"
+    frame.write_parquet(buffer, compression=compression, row_group_size=_ROW_GROUP)
     content = buffer.getvalue()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -51,6 +55,11 @@ def write_part(path: Path, frame: pl.DataFrame) -> bytes:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     return content
+
+
+def _in_order(times: pl.Series) -> bool:
+    """In a large part, the rough order in which collectors write serves as well as a strict one."""
+    return times.gather_every(1 if len(times) < _ROW_GROUP else _ROW_GROUP // 50).is_sorted()
 
 
 def write_snapshot(

@@ -36,6 +36,8 @@ class Layout:
     """Which column was taken for which field, where that was a choice."""
     daily: str | None = None
     """The time column, in a format that has files for each day."""
+    bulky: bool = False
+    """A day's spans or logs, of which an investigation needs only the hours around it."""
 
 
 class NotTelemetryError(Exception):
@@ -51,9 +53,9 @@ def by_chunk(
         for frame, malformed in table.chunks(required):
             reading.skipped += malformed
             if frame.height:
-                distinct = frame
-                if frame.hash_rows().n_unique() < frame.height:
-                    distinct = frame.unique(maintain_order=True)
+                distinct, hashes = frame, frame.hash_rows()
+                if hashes.n_unique() < frame.height:
+                    distinct = frame.filter(hashes.is_first_distinct())
                     reading.repeated += frame.height - distinct.height
                 yield convert(distinct, reading)
 

@@ -164,4 +164,5 @@ def _layout(
         return convert(pl.DataFrame({name: frame[column] for name, column in at.items()}), reading)
 
     required = [column for name, column in at.items() if name not in ("dsName", "serviceName")]
-    return Layout(system, by_chunk(table, required, renamed), daily=next(iter(at.values())))
+    read, time = by_chunk(table, required, renamed), next(iter(at.values()))
+    return Layout(system, read, daily=time, bulky=convert not in (_kpis, _golden_signals))

@@ -1,19 +1,24 @@
 """CSV and its kin. Polars reads the regular blocks; Python's reader takes an irregular one."""
 
+import copy
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 
 from rca_agents.telemetry.limits import MAX_LINE_BYTES
-from rca_agents.telemetry.tabular.encoding import blocks, decode, is_gzip
+from rca_agents.telemetry.tabular.encoding import blocks, decode, is_verbatim
 from rca_agents.telemetry.tabular.headers import Header, records, split_lines
 from rca_agents.telemetry.tabular.table import BLOCK_BYTES, SAMPLE_ROWS, check_width, tidy
 
 REPEAT = "\x1f"  # joins a blank or repeated header cell to its position
+_EPOCH_DIGITS = (10, 13, 16, 19)
 _PROBES = 64
+_PROBE_LINES = 4
 _PROBE_BYTES = 2**12
 
 
@@ -33,51 +38,86 @@ class Delimited:
             plain = cell not in names and cell not in ("", "*") and not cell.startswith("^")
             names[cell if plain else f"{cell}{REPEAT}{position}"] = None
         self.columns = tuple(names)
-        self._schema = dict.fromkeys(self.columns, pl.String)
+        self._schema: dict[str, type[pl.DataType]] = dict.fromkeys(self.columns, pl.String)
+        self._only: tuple[int, int] | None = None
 
     @cached_property
     def sample(self) -> pl.DataFrame:
         rows = islice(filter(None, records(self._lines, self._header)), SAMPLE_ROWS)
         return self._frame(list(rows))
 
-    def probe(self) -> pl.DataFrame | None:
-        """Rows from all over the file, at little cost. None where we cannot jump around in it."""
-        if is_gzip(self._path):
-            return None
+    @cached_property
+    def is_seekable(self) -> bool:
+        return is_verbatim(self._path)
+
+    def probe(self) -> pl.DataFrame:
+        """Rows from all over a seekable file, at little cost."""
         last = max(self._path.stat().st_size - _PROBE_BYTES, 0)
-        lines = self._lines[:SAMPLE_ROWS]
+        lines = self._lines[:_PROBE_LINES]
         with self._path.open("rb") as file:
             for offset in {last * step // _PROBES for step in range(1, _PROBES + 1)}:
                 file.seek(offset)
-                content = file.read(_PROBE_BYTES)
-                if b"\0" in content:
-                    return None
-                lines += split_lines(decode(content))[1:]
-        width = len(self.columns)
-        return self._frame(
-            [row for row in records(lines, self._header) if row and len(row) == width]
-        )
+                found = split_lines(decode(file.read(_PROBE_BYTES)))[1:]
+                lines += found if offset == last else found[:-1][:_PROBE_LINES]
+        rows = records(lines, self._header)
+        return self._frame([row for row in rows if row and len(row) == len(self.columns)])
+
+    def stretches(self, column: str) -> Iterator[tuple[int, int, pl.Series]]:
+        """A seekable file's blocks: the offset, the size, and cells that span one column's range."""
+        for offset, block in self._blocks():
+            cells = pl.scan_csv(
+                block, has_header=False, separator=self._header.separator,
+                schema=self._schema | {column: pl.Int64}, truncate_ragged_lines=True,
+            ).select(pl.col(column).min().append(pl.col(column).max()))  # fmt: skip
+            try:
+                ends = cells.collect().to_series()
+            except pl.exceptions.PolarsError:
+                ends = pl.Series([0, 1], dtype=pl.Int64)
+            # Whole numbers of one length are times in one unit, ordered as the numbers are.
+            low, high = (len(str(end)) for end in ends)
+            if low == high and low in _EPOCH_DIGITS:
+                yield offset, len(block), ends.cast(pl.String)
+            else:
+                yield offset, len(block), self._rows(block, 0)[0][column]
+
+    def stretch(self, offset: int, size: int) -> Self:
+        """The same table, with only the rows of one of its `stretches`."""
+        part = copy.copy(self)
+        part._only = (offset, size)
+        return part
 
     def chunks(self, required: Collection[str]) -> Iterator[tuple[pl.DataFrame, int]]:
         needed = max((n + 1 for n, name in enumerate(self.columns) if name in required), default=0)
-        for block in self._blocks():
-            regular = None if self._spaced else self._regular(block)
-            yield (regular, 0) if regular is not None else self._irregular(block, needed)
+        for _, block in self._blocks():
+            yield self._rows(block, needed)
 
-    def _blocks(self) -> Iterator[bytes]:
-        """Blocks below the header, none of which ends inside a quoted cell."""
+    def _rows(self, block: bytes, needed: int) -> tuple[pl.DataFrame, int]:
+        regular = None if self._spaced else self._regular(block)
+        return (regular, 0) if regular is not None else self._irregular(block, needed)
+
+    def _blocks(self) -> Iterator[tuple[int, bytes]]:
+        """Blocks below the header, with their offsets. None ends inside a quoted cell."""
+        with self._path.open("rb") as file:
+            if self._only:
+                file.seek(self._only[0])
+                block = file.read(self._only[1])
+                yield self._only[0], block if block.endswith(b"\n") else block + b"\n"
+                return
+            offset = len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0
         above, rest = self._header.line + 1, b""
         for block in blocks(self._path, BLOCK_BYTES):
             if above:
                 *dropped, block = block.split(b"\n", above)
                 above -= len(dropped)
+                offset += sum(len(line) + 1 for line in dropped)
             block = rest + block
             cut = _end_of_rows(block)
             block, rest = block[:cut], block[cut:]
             if block:
-                yield block
+                yield offset, block
+            offset += cut
         if rest:
-            yield rest
+            yield offset, rest
 
     def _regular(self, block: bytes) -> pl.DataFrame | None:
         """The block, if each of its lines is one full row."""

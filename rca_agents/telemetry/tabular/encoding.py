@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
 from rca_agents.errors import InputError
 from rca_agents.telemetry import limits
@@ -37,6 +38,13 @@ def is_gzip(path: Path) -> bool:
         return file.read(2) == b"\x1f\x8b"
 
 
+def is_verbatim(path: Path) -> bool:
+    """Whether the text is the file's own bytes, so that one can jump to a place in it."""
+    text, _ = opening(path, 2**12)
+    with path.open("rb") as file:
+        return file.read(len(text) + 3).removeprefix(codecs.BOM_UTF8).startswith(text)
+
+
 def pieces(path: Path, size: int) -> Generator[bytes, None, None]:
     """The text in pieces of about that size, cut anywhere."""
     with closing(_decompressed(path, size)) as raw:
@@ -65,9 +73,12 @@ def blocks(path: Path, size: int, longest: int = limits.MAX_LINE_BYTES) -> Itera
     rest = b""
     for piece in pieces(path, size):
         cut = piece.rfind(b"\n") + 1
-        block, rest = (
-            (b"".join((rest, memoryview(piece)[:cut])), piece[cut:]) if cut else (b"", rest + piece)
-        )
+        if not cut:
+            block, rest = b"", rest + piece
+        elif rest or cut < len(piece):
+            block, rest = b"".join((rest, memoryview(piece)[:cut])), piece[cut:]
+        else:
+            block = piece
         del piece
         if len(rest) > longest or _has_long_line(block, longest):
             raise LimitError(
@@ -94,7 +105,7 @@ def _decompressed(path: Path, size: int) -> Generator[bytes, None, None]:
         stream = gzip.GzipFile(fileobj=file) if compressed else file
         total = 0
         try:
-            while piece := stream.read(size):
+            while piece := stream.read(size if compressed else _to_line_end(file, size)):
                 total += len(piece)
                 allowed = max(limits.EXPANSION_GRACE_BYTES, file.tell() * limits.MAX_EXPANSION)
                 if compressed and total > min(allowed, limits.MAX_DECOMPRESSED_BYTES):
@@ -106,6 +117,15 @@ def _decompressed(path: Path, size: int) -> Generator[bytes, None, None]:
                 yield piece
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path}: the gzip data is cut or damaged. Copy it again.") from error
+
+
+def _to_line_end(file: BinaryIO, size: int) -> int:
+    """A piece that ends with a line needs no copying to become a block."""
+    start = file.tell()
+    file.seek(start + size)
+    tail = file.readline(size)
+    file.seek(start)
+    return size + len(tail)
 
 
 def _transcoded(rest: Iterator[bytes]) -> Iterator[bytes]:

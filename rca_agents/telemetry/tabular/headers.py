@@ -68,7 +68,8 @@ def records(lines: list[str], header: Header) -> Iterator[list[str] | None]:
                 if len(row) > width and "".join(row[width:]).strip():
                     break
                 start = base + reader.line_num
-                if "".join(row).strip():
+                # In a file of one column, "" is how an empty cell is written.
+                if "".join(row).strip() or (width == 1 and row == [""]):
                     yield row[:width]
             else:
                 return

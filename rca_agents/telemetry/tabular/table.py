@@ -9,7 +9,7 @@ import polars as pl
 from rca_agents.telemetry.limits import MAX_COLUMNS, LimitError
 
 SAMPLE_ROWS = 100  # enough to tell a column of times or numbers from one of words
-BLOCK_BYTES = 16 * 2**20  # a block is in memory several times over while it is converted
+BLOCK_BYTES = 8 * 2**20  # a block is in memory several times over while it is converted
 
 
 class Table(Protocol):

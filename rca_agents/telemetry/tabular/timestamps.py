@@ -30,11 +30,14 @@ class Timestamps:
 
     def read(self, text: pl.Series) -> pl.Series:
         """Null where a cell is not a time."""
-        times = pl.repeat(None, len(text), dtype=TIME, eager=True)
-        for step in (_whole_epochs, self._iso, _fractional_epochs, self._respelt, self._one_by_one):
+        times = _whole_epochs(text)
+        for step in (self._iso, _fractional_epochs, self._respelt, self._one_by_one):
+            if times.null_count() == text.null_count():
+                break
             if times.null_count() == len(text):
                 times = step(text)
-            elif len(unread := (times.is_null() & text.is_not_null()).arg_true()):
+            else:
+                unread = (times.is_null() & text.is_not_null()).arg_true()
                 times = times.scatter(unread, step(text.gather(unread)))
         return times
 
@@ -148,18 +151,17 @@ def _fractional_epochs(text: pl.Series) -> pl.Series:
 
 
 def _from_epoch(numbers: pl.Series) -> pl.Series:
-    number, times = pl.first(), []
     low, high = numbers.min(), numbers.max()
+    if not (isinstance(low, int | float) and isinstance(high, int | float)):
+        return numbers.cast(pl.Int64).cast(TIME)
+    number = pl.first()
+    times = [number * None]
     for scale in EPOCH_SCALES:
         least, most = (bound * scale for bound in EPOCH_RANGE)
-        if (
-            isinstance(low, int | float)
-            and isinstance(high, int | float)
-            and low < most
-            and high >= least
-        ):
-            micro = number * (10**6 // scale) if scale <= 10**6 else number // (scale // 10**6)
+        micro = number * (10**6 // scale) if scale <= 10**6 else number // (scale // 10**6)
+        if least <= low and high < most and not numbers.dtype.is_float():
+            times = [micro]
+        elif low < most and high >= least:
             times.append(pl.when(number >= least, number < most).then(micro))
-    whole = pl.coalesce(*times, number * None)
-    whole = whole.round() if numbers.dtype.is_float() else whole
+    whole = pl.coalesce(times).round() if numbers.dtype.is_float() else pl.coalesce(times)
     return numbers.to_frame().select(whole.cast(pl.Int64, strict=False).cast(TIME)).to_series()

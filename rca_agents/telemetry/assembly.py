@@ -1,0 +1,97 @@
+"""Builds a snapshot from pieces, each of which is converted once and shared through the cache."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rca_agents.errors import InputError
+from rca_agents.schema.source import SnapshotInfo
+from rca_agents.telemetry import cache
+from rca_agents.telemetry.conversion import Conversion, check_series, convert
+from rca_agents.telemetry.limits import MAX_SERIES
+from rca_agents.telemetry.reconciliation import drop_repeats, unify_names
+from rca_agents.telemetry.selection import MAPPING_HINT, Piece, Selection, naming
+from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.telemetry.tabular.table import BLOCK_BYTES
+from rca_agents.telemetry.writer import complete
+
+# Small pieces leave polars' own threads idle, so a few are converted at once. Large ones stay on
+# the main thread, where they do not add up in memory and Ctrl-C stops them.
+_THREADS = min(4, os.cpu_count() or 1)
+_SMALL_BYTES = 2 * BLOCK_BYTES
+
+
+def assemble(selection: Selection, pieces: list[Piece], folder: Path) -> list[Conversion]:
+    conversions = _convert_all(pieces, folder)
+    parts = [
+        (_link(folder / part.signal / part.file, number), piece.name, part)
+        for number, (piece, one) in enumerate(zip(pieces, conversions, strict=True))
+        for part in one.parts
+    ]
+    repeated = drop_repeats(parts) + sum(one.repeated for one in conversions)
+    aliases = {alias: name for one in conversions for alias, name in one.aliases.items()}
+    unify_names(folder, aliases | selection.mapping.aliases)
+    skipped = sum(one.skipped for one in conversions)
+    if sum(one.series for one in conversions) > MAX_SERIES:
+        series = Snapshot(folder).table("metrics").select("component", "name").unique()
+        check_series(selection.root, series.collect(engine="streaming").height)
+
+    notes = sorted({note for one in conversions for note in one.notes})
+    if not all(piece.whole for piece in pieces):
+        notes.append("Of the day's spans and logs, only those near the window were loaded.")
+    if skipped:
+        notes.append(f"Malformed rows were skipped: {skipped:,}.")
+    if repeated:
+        notes.append(f"Repeated rows were counted once: {repeated:,}.")
+    formats = {one.format for one in conversions}
+    # Files that all of OpenRCA's systems share are "OpenRCA"; the others tell which system it is.
+    exact = [name for name in formats if not any(other.startswith(f"{name} ") for other in formats)]
+    content = [(one.checksum, one.rows, one.notes) for one in conversions]
+    info = SnapshotInfo(
+        formats=tuple(sorted(exact)), fingerprint=cache.key_of(content)[:16], notes=tuple(notes)
+    )
+    if complete(folder, info).info.signals:
+        return conversions
+    if skipped:
+        raise InputError(
+            f"{selection.root}: all {skipped:,} rows are malformed. Check their times and values. "
+            + MAPPING_HINT
+        )
+    raise InputError(
+        f"{selection.root}: the files hold no metrics, logs, spans or changes. Check the export."
+    )
+
+
+def _convert_all(pieces: list[Piece], folder: Path) -> list[Conversion]:
+    def add(number: int) -> Conversion:
+        piece = pieces[number]
+
+        def build(parts: Path) -> str:
+            with naming(piece.path):
+                return convert(piece.path, piece.layout, piece.rule, parts).model_dump_json()
+
+        with cache.entry(piece.key, build) as (parts, summary):
+            for part in parts.glob("*/*.parquet"):
+                _share(part, _link(folder / part.relative_to(parts), number))
+        return Conversion.model_validate_json(summary)
+
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        small = {n: pool.submit(add, n) for n, p in enumerate(pieces) if p.size <= _SMALL_BYTES}
+        large = {n: add(n) for n in range(len(pieces)) if n not in small}
+        return [small[n].result() if n in small else large[n] for n in range(len(pieces))]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _link(part: Path, piece: int) -> Path:
+    return part.with_name(f"{piece:05}-{part.name}")
+
+
+def _share(part: Path, link: Path) -> None:
+    link.parent.mkdir(exist_ok=True)
+    try:
+        link.hardlink_to(part)
+    except OSError:  # a file system without hard links
+        shutil.copyfile(part, link)
