@@ -5,7 +5,7 @@ import polars as pl
 
 from rca_agents.simulator.metrics import as_time
 from rca_agents.simulator.state import State
-from rca_agents.simulator.system import Array, Random
+from rca_agents.simulator.system import Random
 
 _CALL_FAILURES = {
     "timeout": "deadline exceeded",
@@ -57,7 +57,7 @@ def _of_processes(random: Random, state: State) -> list[pl.DataFrame]:
     store = np.array([[owner.role == "database"] for owner in state.system.owners])
     up, restarted = pods["up"], np.diff(pods["restarts"], prepend=0) * 60 / clock.seconds
     # Lines a minute. The first few are the chatter of any healthy system.
-    rates: list[tuple[str, str, Array]] = [
+    rates = [
         ("INFO", "health check passed in {} ms", 0.3 * up),
         ("WARN", "client closed the connection after {} ms", 0.03 * up),
         ("ERROR", "could not export telemetry batch {}, will try again", 0.004 * up),

@@ -94,7 +94,10 @@ def observe_metrics(
             requests, seen = truth, np.ones(truth.shape, bool)
         else:
             rows = [row for row, owner in enumerate(system.owners) if _has(owner, kpi.on)]
-            names, cells = [system.pods[row].name for row in rows], np.ix_(rows, ticks)
+            names, cells = (
+                [system.pods[row].name for row in rows],
+                np.ix_(np.array(rows, int), ticks),
+            )
             truth, requests = state.pods[kpi.quantity][cells], state.pods["requests"][cells]
             seen = exported[cells]
         if names:

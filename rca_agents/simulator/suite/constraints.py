@@ -132,7 +132,7 @@ def _pairs(random: Random, story: Story, tables: Tables) -> list[tuple[Constrain
         found.append((service, name, before[0], during[_BREACH_MINUTES - 1], during[0]))
     for edit in story.actions:
         if edit.tick > START and edit.field in _FIELDS:
-            found.append((edit.service, edit.field, float(edit.old), *[float(edit.new)] * 2))
+            found.append((edit.service, edit.field, float(edit.old), edit.value, edit.value))
 
     pairs = []
     for service, subject, usual, sustained, extreme in found:

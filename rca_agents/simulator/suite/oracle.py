@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
+from pydantic import Field
 
 from rca_agents.datasets.case import Label
 from rca_agents.schema.evidence import Change
@@ -28,7 +29,7 @@ class Oracle(Frozen):
     """A line of `oracles.jsonl`."""
 
     case: str
-    steps: tuple[Step, ...]
+    steps: tuple[Step, ...] = Field(min_length=1)
 
 
 class Reply(Frozen):
@@ -68,6 +69,10 @@ def literal(rows: Sequence[Any]) -> str:
 def rehearse(steps: Sequence[Step], incident: Incident, tables: Tables) -> Reply:
     """Run the cells, which are this package's own text, on the tables as they are in memory."""
     printed: list[object] = []
+    if "changes" in tables:  # the reader of the files gives each component one name
+        ids = dict(tables["components"].select("id", "name").iter_rows())
+        named = pl.col("component").str.replace(r"^\w+/", "").replace(ids)
+        tables = tables | {"changes": tables["changes"].with_columns(named)}
     names: dict[str, object] = {
         name: tables.get(name, pl.DataFrame(schema=schema)).lazy()
         for name, schema in TABLES.items()
@@ -85,10 +90,8 @@ EFFECT_METRICS = ("latency_ms", "error_rate_percent", "cpu_usage_percent", "requ
 _CLUE_METRICS = (*EFFECT_METRICS, "memory_usage_percent", "pool_usage_percent")
 
 TRAIL = Step(
-    instruction="Resolve the names and ids in the audit trail, and list the window's changes.",
-    code=r"""owners = dict(components.select("name", "service").collect().iter_rows())
-named = pl.col("component").str.replace(r"^\w+/", "").replace(owners)
-trail = changes.with_columns(named).sort("time").collect()
+    instruction="List the window's changes.",
+    code="""trail = changes.sort("time").collect()
 recent = trail.filter(pl.col("time").is_between(start, end))
 print(recent.write_csv(datetime_format="%H:%M:%S"))""",
 )

@@ -171,5 +171,5 @@ def tell(random: Random, story: Story) -> tuple[State, Tables]:
         "calls": pl.DataFrame(
             sorted((call.caller, call.callee) for call in calls), TABLES["calls"], orient="row"
         ),
-        "components": pl.concat([known, known.with_columns(pl.col("name").replace(ids))]),
+        "components": known.with_columns(id=pl.col("name").replace(ids)),
     }
