@@ -1,55 +1,54 @@
 """Rules that hold typed claims against the toolkit's measurements. Prose is left to the judge."""
 
 from rca_agents.evaluation.pitfalls.findings import Assessment, Finding
-from rca_agents.evaluation.pitfalls.transcript import NO_ANSWER, STATISTICAL, Transcript, excerpt
-from rca_agents.schema.evidence import Evidence
+from rca_agents.evaluation.pitfalls.transcript import (
+    NO_ANSWER,
+    STATISTICAL,
+    Blame,
+    Transcript,
+    excerpt,
+)
 
-NEEDS_READING = "it takes reading; add --judge"
+NEEDS_READING = "needs --judge"
 
 
 def hallucination_in_interpretation(run: Transcript) -> Assessment:
-    if not (claims := _checked_claims(run)):
-        return _without_claims(run)
-    return Assessment.by_rule(
-        *(
-            Finding(step=step, excerpt=excerpt(e.claim), why=f"The claim is false: {e.problem}")
-            for step, _, e in claims
-            if not e.verified
-        )
-    )
+    findings = [
+        Finding(step=step, excerpt=excerpt(e.claim), why=f"The claim is false: {e.problem}")
+        for step, cause in _causes(run)
+        for e in cause.evidence
+        if not e.verified
+    ]
+    return _from_claims(findings, run)
 
 
 def misattributed_evidence(run: Transcript) -> Assessment:
     """Another component's reading may show a fault's spread, but cannot be its only proof."""
-    if not (claims := _checked_claims(run)):
-        return _without_claims(run)
-    proven = {(step, cause) for step, cause, e in claims if e.establishes}
-    return Assessment.by_rule(
-        *(
-            Finding(
-                step=step,
-                excerpt=excerpt(e.claim),
-                why=f"A change in {e.stated.component} is the only proof against {cause}.",
-            )
-            for step, cause, e in claims
-            if e.verified and e.stated.direction != "flat" and (step, cause) not in proven
+    findings = [
+        Finding(
+            step=step,
+            excerpt=excerpt(e.claim),
+            why=f"A change in {e.stated.component} is the only proof against {cause.component}.",
         )
-    )
-
-
-def _checked_claims(run: Transcript) -> list[tuple[int, str | None, Evidence]]:
-    return [
-        (proposal.step, cause.component, evidence)
-        for proposal in run.proposals
-        for cause in proposal.causes
-        for evidence in cause.evidence
-        if proposal.claims_checked
+        for step, cause in _causes(run)
+        if not (cause.unchecked or any(e.establishes for e in cause.evidence))
+        for e in cause.evidence
+        if e.verified and e.stated.direction != "flat"
     ]
+    return _from_claims(findings, run)
 
 
-def _without_claims(run: Transcript) -> Assessment:
-    wordless = run.answer and run.model == STATISTICAL
-    return Assessment.by_rule() if wordless else Assessment.unknown(NEEDS_READING)
+def _causes(run: Transcript) -> list[tuple[int, Blame]]:
+    return [(proposal.step, cause) for proposal in run.proposals for cause in proposal.causes]
+
+
+def _from_claims(findings: list[Finding], run: Transcript) -> Assessment:
+    """A run is cleared only if each cause came with claims, and all of them were checked."""
+    checked = [bool(cause.evidence) and not cause.unchecked for _, cause in _causes(run)]
+    cleared = run.answer is not None and (run.model == STATISTICAL or (checked and all(checked)))
+    return (
+        Assessment.by_rule(*findings) if findings or cleared else Assessment.unknown(NEEDS_READING)
+    )
 
 
 def symptom_as_cause(run: Transcript) -> Assessment:

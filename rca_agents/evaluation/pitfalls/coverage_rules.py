@@ -56,7 +56,7 @@ def _lone_signal(cause: Blame, run: Transcript) -> str | None:
         if cause.component is None or _is_about(step, cause)
         for signal in _signals_of(step, statements)
     }
-    cited = {evidence.stated.signal for evidence in cause.evidence}
+    cited = {claim.signal for claim in (*cause.unchecked, *(e.stated for e in cause.evidence))}
     name = cause.component or "the answer"
     if len(looked_in | cited) == 1:
         return f"Only the {_listed(looked_in | cited)} were consulted about {name}."
@@ -93,8 +93,7 @@ def _stronger_suspects_skipped(survey: Survey, answer: Proposal, run: Transcript
     """A survey measures every series, so what is left to do is to follow up its leads."""
     if survey.verdict != "fault" or (run.incident and run.incident.asks != "cause"):
         return []
-    blamed = {name for cause in answer.causes for name in (cause.component, cause.service)}
-    named = [i for i, s in enumerate(survey.suspects) if blamed & {s.component, s.service}]
+    named = [_place(cause, survey) for cause in answer.causes]
     wanted = (run.incident and run.incident.failures) or survey.causes
     work = "\n".join(step.code or "" for step, _ in run.worked)
     drilled = {f.component for s, _ in run.worked for f in s.toolkit if isinstance(f, DrillDown)}
@@ -104,6 +103,14 @@ def _stronger_suspects_skipped(survey: Survey, answer: Proposal, run: Transcript
         if place not in named
         and not any(n in drilled or mentions(work, n) for n in (suspect.component, suspect.service))
     ]
+
+
+def _place(cause: Blame, survey: Survey) -> int:
+    """In the survey's ranking: its own, or else its pod's or its service's, or else the last."""
+    suspects = list(enumerate(survey.suspects))
+    own = [i for i, s in suspects if s.component == cause.component]
+    kin = [i for i, s in suspects if cause.component == s.service or cause.service == s.component]
+    return (own or kin or [len(suspects)])[0]
 
 
 def _never_measured(

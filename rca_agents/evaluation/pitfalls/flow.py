@@ -60,7 +60,8 @@ class Statement:
         return names
 
     def origin_of(self, part: ast.AST) -> Origin:
-        texts, words = set(), set()
+        texts: set[str] = set()
+        words: set[str] = set()
         pending = [part]
         while pending:
             node = pending.pop()

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from rca_agents.datasets.instructions import parse_instruction
 from rca_agents.datasets.manifest import Manifest, manifest
-from rca_agents.datasets.text import read_text
 from rca_agents.errors import InputError
 from rca_agents.evaluation.pitfalls.transcript import Blame, Proposal, Step, Transcript, mentions
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Signal
+from rca_agents.telemetry.tabular.headers import read_text
 from rca_agents.telemetry.times import parse_zone
 
 PROTOCOL = "OpenRCA's agent"
@@ -52,7 +52,7 @@ def find_logs(path: Path) -> list[Path]:
 
 
 def transcribe(log: Path) -> Transcript:
-    text = _COLOUR.sub("", read_text(log))
+    text = _COLOUR.sub("", read_text(log)).replace("\r", "")
     entries = list(_entries(text))
     objectives = [m.removeprefix("Objective:") for _, m in entries if m.startswith("Objective:")]
     if not objectives:

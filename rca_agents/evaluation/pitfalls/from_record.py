@@ -10,6 +10,7 @@ from rca_agents.schema.event import (
     Stopped,
     Summarised,
 )
+from rca_agents.schema.evidence import Evidence, Survey, Suspect
 from rca_agents.schema.record import Record
 
 
@@ -20,14 +21,11 @@ def transcribe(record: Record) -> Transcript:
     survey = (finished.survey if finished else None) or record.survey
     signals = survey.signals if survey else started.telemetry.signals
     # A fallback's answer is not the model's doing, so the model is not judged by it.
-    reviews = [
-        (proposed, review)
+    proposals = [
+        (review.accepted, _proposal(proposed, review, record))
         for proposed, review in zip(turn.all(Concluded), turn.all(Reviewed), strict=False)
         if proposed.by != "fallback"
     ]
-    checked = started.settings.guards.verifier or started.settings.controller is None
-    services = {c.component: c.service for c in finished.answer.causes} if finished else {}
-    proposals = [(r.accepted, _proposal(p, r, checked, services)) for p, r in reviews]
     ending = {stopped.reason: stopped.detail} if stopped else {}
     return Transcript(
         model=" + ".join(dict.fromkeys(role.name for role in roles if role)) or STATISTICAL,
@@ -71,17 +69,43 @@ def _steps(record: Record) -> list[Step]:
     return steps
 
 
-def _proposal(
-    proposed: Concluded, review: Reviewed, checked: bool, services: dict[str, str]
-) -> Proposal:
-    causes = zip(proposed.conclusion.causes, review.evidence, strict=False)
-    return Proposal(
-        step=proposed.step,
-        text=proposed.conclusion.model_dump_json(exclude_defaults=True),
-        causes=tuple(
-            Blame(cause.component, cause.time, evidence, services.get(cause.component))
-            for cause, evidence in causes
-        ),
-        reasoning=proposed.reasoning,
-        claims_checked=checked,
-    )
+def _proposal(proposed: Concluded, review: Reviewed, record: Record) -> Proposal:
+    services = {c.component: c.service for c in record.answer.causes} if record.answer else {}
+    verified = record.started.settings.guards.verifier or proposed.by != "model"
+    causes = []
+    for cause, evidence in zip(proposed.conclusion.causes, review.evidence, strict=False):
+        checks = [e if verified else _against_output(e, cause.component, record) for e in evidence]
+        unchecked = (e.stated for e, check in zip(evidence, checks, strict=True) if check is None)
+        causes.append(
+            Blame(
+                cause.component,
+                cause.time,
+                evidence=tuple(filter(None, checks)),
+                unchecked=tuple(unchecked),
+                service=services.get(cause.component),
+            )
+        )
+    text = proposed.conclusion.model_dump_json(exclude_defaults=True)
+    return Proposal(proposed.step, text, tuple(causes), proposed.reasoning)
+
+
+def _against_output(evidence: Evidence, cause: str, record: Record) -> Evidence | None:
+    """With the verifier off, a claim can still be held against a reading that a cell showed."""
+    from rca_agents.agents.guards.verifier import falsehood  # loads the whole toolkit
+
+    claim = evidence.stated
+    shown = [
+        (holder, reading)
+        for cell in record.window.all(Executed)
+        for found in cell.result.findings
+        for holder in (found.suspects if isinstance(found, Survey) else (found,))
+        for reading in holder.readings
+        if (reading.component, reading.signal, reading.name)
+        == (claim.component, claim.signal, claim.name)
+    ]
+    if not shown:
+        return None
+    problem = falsehood(claim, shown[0][1])
+    tied = any(isinstance(holder, Suspect) and holder.component == cause for holder, _ in shown)
+    checked = {"verified": not problem, "problem": problem, "of_cause": evidence.of_cause or tied}
+    return evidence.model_copy(update=checked)

@@ -139,7 +139,7 @@ def _pages(run: Transcript, room: int) -> Iterator[_Page]:
     for number, text in _step_texts(run, room).items():
         if len(page) > 1 and sum(map(len, page.values())) + len(text) > room:
             yield page
-            page = dict([page.popitem()])
+            page = dict(list(page.items())[-1:])
         page[number] = text
     if page:
         yield page

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from rca_agents.evaluation.pitfalls.flow import Statement, trace
-from rca_agents.schema.evidence import DrillDown, Evidence, Survey
+from rca_agents.schema.evidence import Claim, DrillDown, Evidence, Survey
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Signal
 
@@ -38,6 +38,8 @@ class Blame:
     component: str | None
     time: datetime | None = None
     evidence: tuple[Evidence, ...] = ()
+    """The claims that could be checked."""
+    unchecked: tuple[Claim, ...] = ()
     service: str | None = None
 
 
@@ -49,7 +51,6 @@ class Proposal:
     text: str
     causes: tuple[Blame, ...] = ()
     reasoning: str = ""
-    claims_checked: bool = False
 
 
 @dataclass(frozen=True)
