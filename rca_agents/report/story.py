@@ -12,6 +12,7 @@ from rca_agents.schema.answer import Answer, Cause
 from rca_agents.schema.event import Concluded, Executed, Finished, Stopped
 from rca_agents.schema.evidence import Evidence, Reading, Survey
 from rca_agents.schema.incident import Incident
+from rca_agents.schema.message import Hypothesis
 from rca_agents.schema.record import Record
 
 Tone = Literal["fault", "healthy", "unsure"]
@@ -115,6 +116,25 @@ class Story:
         if self.is_firm(cause):
             return title[0].upper() + title[1:]
         return f"{'Best guess' if cause.established else 'Not established'}: {title}"
+
+    def support(self, cause: Cause) -> str:
+        """Such as "3 of 3 claims verified, in metrics and spans"."""
+        if not cause.evidence:
+            return "None was given"
+        verified = [evidence.stated.signal for evidence in cause.evidence if evidence.verified]
+        where = f", in {' and '.join(dict.fromkeys(verified))}" if verified else ""
+        share = f"{len(verified)} of {wording.count(len(cause.evidence), 'claim')} verified"
+        if verified and not cause.established:
+            return f"{share}, but none shows that it changed"
+        return share + where.replace(" and ", ", ", max(len(set(verified)) - 2, 0))
+
+    def fate(self, hypothesis: Hypothesis) -> str:
+        """A controller's "supported" counts only if the answer bears it out."""
+        firm = (
+            name for c in self.answer.causes if self.is_firm(c) for name in (c.component, c.service)
+        )
+        doubtful = hypothesis.status == "supported" and hypothesis.component not in firm
+        return "unconfirmed" if doubtful else hypothesis.status
 
     @property
     def caveat(self) -> str | None:

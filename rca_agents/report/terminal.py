@@ -133,6 +133,7 @@ def _show_cause(story: Story, cause: Cause, console: Console) -> None:
         "Change",
         _texts(
             f"{'then ' if index else ''}{story.clock.short(made.time)} {wording.change(made)}"
+            + (f", by {made.actor}" if made.actor else "")
             for index, made in enumerate(changes)
         ),
     )

@@ -99,7 +99,7 @@ def change(made: Change) -> str:
     if made.old is not None or made.new is not None:
         old, new = ("unset" if value is None else value for value in (made.old, made.new))
         values = f" {old} → {new}"
-    return f"{made.component}: {made.field}{values}" + (f", by {made.actor}" if made.actor else "")
+    return f"{made.component}: {made.field}{values}"
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,12 @@ class Clock:
         local = time.astimezone(self.zone)
         same_day = local.date() == self.start.astimezone(self.zone).date()
         return f"{local:%H:%M:%S}" if same_day else f"{local:%Y-%m-%d %H:%M:%S}"
+
+    def utc(self, time: datetime) -> str:
+        """Nothing where the zone's time is UTC."""
+        return (
+            f"{time.astimezone(UTC):%H:%M:%S} UTC" if time.astimezone(self.zone).utcoffset() else ""
+        )
 
     def full(self, time: datetime, until: datetime | None = None) -> str:
         local = time.astimezone(self.zone)

@@ -1,0 +1,144 @@
+"""A postmortem draft, and the escaping that keeps text as text in Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rca_agents.masking import mask
+from rca_agents.report import wording
+from rca_agents.report.story import Story, standing
+from rca_agents.report.timeline import timeline
+from rca_agents.schema.answer import Cause
+from rca_agents.schema.evidence import Evidence
+from rca_agents.schema.record import Record
+
+_LONGEST = 2_000
+# Trackers turn these into links, mentions and references whatever is escaped, but not in code.
+_LIVE = re.compile(r"://|www\.|@|#\d", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def inline(text: str) -> str:
+    """One line that renders as exactly this text."""
+    words = wording.one_line(text, _LONGEST).split(" ")
+    line = " ".join(_code(word) if _LIVE.search(word) else _escaped(word) for word in words)
+    return re.sub(r"^([-+=])", r"\\\1", re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line))
+
+
+def _escaped(word: str) -> str:
+    plain = word.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKUP.sub(r"\\\g<0>", plain)
+
+
+def _code(word: str) -> str:
+    ticks = _ticks(word, 1)
+    return f"{ticks} {word} {ticks}" if "`" in word else f"`{word}`"
+
+
+def fenced(text: str, language: str = "text") -> str:
+    ticks = _ticks(text, 3)
+    return f"{ticks}{language}\n{wording.printable(text).rstrip()}\n{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, *(len(run) + 1 for run in re.findall("`*", text)))
+
+
+def postmortem(record: Record) -> str:
+    story = Story(record)
+    sections = {
+        f"# Postmortem draft: {_text(story.headline)}": _summary(story),
+        "## Cause": (block for cause in story.answer.causes for block in _cause(story, cause)),
+        "## What came closest": _list(f"{r.component}: {r.text}" for r in story.nearest),
+        "## Impact": _impact(story),
+        "## Timeline": _timeline(story),
+        "## Ruled out": _list(f"{r.component}: {r.why}" for r in story.answer.ruled_out),
+        "## Not looked at": _list(story.answer.not_examined),
+        "## Notes": _list(story.notes),
+        "## Runbook": _runbook(story),
+        "## Follow-up": _follow_up(story),
+    }
+    blocks = ([title, *body] for title, parts in sections.items() if (body := list(parts)))
+    return "\n\n".join(block for section in blocks for block in section) + "\n"
+
+
+def _text(text: str) -> str:
+    """A ticket has many readers, so it shows no more of a secret than the model saw."""
+    return inline(mask(text))
+
+
+def _list(items: Iterable[str]) -> list[str]:
+    lines = [f"- {_text(item)}" for item in items]
+    return ["\n".join(lines)] if lines else []
+
+
+def _summary(story: Story) -> Iterator[str]:
+    incident = story.incident
+    if story.caveat:
+        yield f"> **Caution.** {_text(story.caveat)}"
+    if story.summary:
+        yield _text(story.summary)
+    facts = {
+        "Verdict": story.label,
+        "Window": story.clock.full(incident.start, incident.end),
+        "Question": incident.question,
+        "Alert": incident.alert,
+        "Answered by" if story.finished else "Run by": f"rca-agents ({story.author})",
+        "Run": story.answer.run,
+    }
+    yield "\n".join(f"- **{name}:** {_text(fact)}" for name, fact in facts.items() if fact)
+
+
+def _cause(story: Story, cause: Cause) -> Iterator[str]:
+    began = f" It began at {story.clock.full(cause.time)}." if cause.time else ""
+    yield f"**{_text(story.title(cause) + '.')}** {_text(cause.reason.rstrip('.') + '.')}{began}"
+    if made := cause.change:
+        by = f", by {inline(made.actor)}" if made.actor else ""
+        yield f"The change: {_text(wording.change(made))}{by}, at {story.clock.full(made.time)}."
+    yield f"Evidence: {story.support(cause)}."
+    yield from _list(map(_claim, cause.evidence))
+
+
+def _claim(evidence: Evidence) -> str:
+    fate = standing(evidence)
+    said = f"{evidence.claim} ({fate}{f', cell {evidence.cell}' if evidence.cell else ''})"
+    return f"FALSE: {said}: {evidence.problem}" if fate == "false" else said
+
+
+def _impact(story: Story) -> Iterator[str]:
+    suspects = {s.component: s.reason for s in (story.survey.suspects if story.survey else ())}
+    victims = dict.fromkeys(victim for cause in story.answer.causes for victim in cause.victims)
+    yield from _list(f"{v}: {suspects[v]}" if v in suspects else v for v in victims)
+    if story.answer.verdict != "no_fault":
+        yield "_To fill in: what users saw, and for how long._"
+
+
+def _timeline(story: Story) -> Iterator[str]:
+    lines = []
+    for moment in timeline(story):
+        when = story.clock.short(moment.time)
+        when += f" ({utc})" if (utc := story.clock.utc(moment.time)) else ""
+        what = _text(f"{moment.title}: {moment.text}" if moment.text else moment.title)
+        lines.append(f"- **{when}** {what}{f', by {inline(moment.actor)}' if moment.actor else ''}")
+    yield f"Times are in {story.clock.name()}."
+    yield "\n".join(lines)
+
+
+def _runbook(story: Story) -> Iterator[str]:
+    if book := story.answer.runbook:
+        yield _text(f"{book.title} ({book.name})")
+        yield "\n".join(
+            f"- [{'x' if step.done else ' '}] {_text(step.text)}"
+            + (f" ({_text(step.why_not)})" if step.why_not else "")
+            for step in book.steps
+        )
+
+
+def _follow_up(story: Story) -> Iterator[str]:
+    lines = [f"- [ ] Get what is missing: {_text(data)}" for data in story.answer.missing]
+    if action := story.answer.next_action:
+        lines.append(f"- [ ] {_text(action.action)}")
+        lines += [f"  - Side effect: {_text(effect)}" for effect in action.side_effects]
+    if story.answer.verdict != "no_fault":
+        lines.append("- [ ] _To fill in: what would have prevented this, or caught it sooner._")
+    if lines:
+        yield "\n".join(lines)

@@ -1,0 +1,64 @@
+"""The record cut into questions and steps, with each pitfall at the step where it was found."""
+
+from dataclasses import dataclass, field
+
+from rca_agents.evaluation.pitfalls.diagnosis import diagnose_record
+from rca_agents.evaluation.pitfalls.findings import Finding
+from rca_agents.report.story import Story
+from rca_agents.schema.event import Coded, Concluded, Event, Executed, Finished, Instructed, Started
+from rca_agents.schema.record import Record
+
+
+@dataclass
+class Step:
+    number: int
+    events: list[Event] = field(default_factory=list)
+    pitfalls: list[tuple[str, Finding]] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        match self.events[0]:
+            case Instructed(instructions=(instruction,)):
+                return instruction.text
+            case Instructed(instructions=instructions):
+                return f"{len(instructions)} sub-questions, each in its own kernel"
+            case Concluded():
+                return "Propose an answer"
+            case Executed():
+                return "Survey every component"
+        return "Stop"
+
+    def instruction(self, task: int) -> str | None:
+        """The text of a sub-question. A step with one instruction has it as its title."""
+        first = self.events[0]
+        split = isinstance(first, Instructed) and len(first.instructions) > 1
+        return first.instructions[task].text if isinstance(first, Instructed) and split else None
+
+
+@dataclass
+class Question:
+    story: Story
+    """Of the record up to this question's end."""
+    steps: list[Step]
+
+
+def questions(record: Record) -> list[Question]:
+    starts = [index for index, event in enumerate(record.events) if isinstance(event, Started)]
+    so_far = [Record(record.events[:end]) for end in (*starts[1:], len(record.events))]
+    found = [Question(Story(part), _steps(part.turn)) for part in so_far]
+    steps = [step for question in found for step in question.steps]
+    for pitfall, assessment in diagnose_record(record).pitfalls.items():
+        for finding in assessment.findings if steps else ():
+            place = min(steps, key=lambda step: abs(step.number - finding.step))
+            place.pitfalls.append((pitfall, finding))
+    return found
+
+
+def _steps(turn: Record) -> list[Step]:
+    steps: dict[int, Step] = {}
+    for event, following in zip(turn.events, (*turn.events[1:], None), strict=True):
+        # A cell that ran carries its code.
+        ran = isinstance(event, Coded) and isinstance(following, Executed)
+        if not (ran or isinstance(event, Started | Finished)):
+            steps.setdefault(event.step, Step(event.step)).events.append(event)
+    return list(steps.values())

@@ -1,0 +1,61 @@
+"""What happened to the system, in order: the window, the changes, and each onset."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from rca_agents.report import wording
+from rca_agents.report.story import Story
+from rca_agents.schema.evidence import Change
+
+_VICTIMS_NAMED = 6
+_OTHER_CHANGES = 8
+"""Of the changes that the answer does not blame, those nearest the onset are listed."""
+
+Sort = Literal["window", "change", "cause", "unconfirmed", "victim"]
+
+
+@dataclass(frozen=True)
+class Moment:
+    time: datetime
+    sort: Sort
+    title: str
+    text: str = ""
+    actor: str | None = None
+
+
+def timeline(story: Story) -> list[Moment]:
+    incident = story.incident
+    moments = [Moment(incident.start, "window", "The window opens"), *_changes(story)]
+    for cause in story.answer.causes:
+        if cause.time:
+            sort: Sort = "cause" if story.is_firm(cause) else "unconfirmed"
+            moments.append(Moment(cause.time, sort, story.title(cause), cause.reason))
+    victims = {victim for cause in story.answer.causes for victim in cause.victims}
+    struck = [s for s in (story.survey.suspects if story.survey else ()) if s.component in victims]
+    moments += [
+        Moment(suspect.onset, "victim", f"{suspect.component} is affected", suspect.reason)
+        for suspect in struck[:_VICTIMS_NAMED]
+        if suspect.onset
+    ]
+    moments.append(Moment(incident.end, "window", "The window closes"))
+    return sorted(moments, key=lambda moment: moment.time)
+
+
+def _changes(story: Story) -> list[Moment]:
+    blamed: dict[Change, Moment] = {}
+    for cause in story.answer.causes:
+        blamed |= {made: _moment(made, "change", "Change that followed") for made in cause.chain}
+        if cause.change and story.is_firm(cause):
+            blamed[cause.change] = _moment(cause.change, "cause", "The change that set it off")
+        elif cause.change:
+            blamed[cause.change] = _moment(cause.change, "unconfirmed", "Suspected change")
+    onset = next((c.time for c in story.answer.causes if c.time), story.incident.start)
+    others = [made for made in (story.survey.changes if story.survey else ()) if made not in blamed]
+    others.sort(key=lambda made: abs(made.time - onset))
+    listed = [_moment(made, "change", "Change, not blamed") for made in others[:_OTHER_CHANGES]]
+    return [*blamed.values(), *listed]
+
+
+def _moment(made: Change, sort: Sort, title: str) -> Moment:
+    return Moment(made.time, sort, title, wording.change(made), made.actor)
