@@ -1,5 +1,6 @@
 """Files of OTLP JSON and of Jaeger JSON. Nothing here touches the network."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
@@ -9,7 +10,8 @@ import polars as pl
 from rca_agents.telemetry.live import otlp
 from rca_agents.telemetry.live.config import Labels
 from rca_agents.telemetry.live.jaeger_json import spans_of
-from rca_agents.telemetry.live.joining import MALFORMED, Part, join
+from rca_agents.telemetry.live.joining import Part, join
+from rca_agents.telemetry.live.json_values import MALFORMED
 from rca_agents.telemetry.live.lines import Line, logs_table
 from rca_agents.telemetry.live.otlp_metrics import Metrics
 from rca_agents.telemetry.live.traces import Span, traces_part
@@ -28,9 +30,9 @@ def export_format(head: str) -> Literal["otlp", "jaeger"] | None:
     """From a file's first few thousand characters."""
     if not head.lstrip().startswith(("{", "[")):
         return None
-    if any(f'"{key}"' in head[:200] for key in _OTLP_KEYS):
+    if re.search(rf'"({"|".join(_OTLP_KEYS)})"\s*:\s*\[', head[:200]):
         return "otlp"
-    return "jaeger" if '"traceID"' in head and '"spans"' in head else None
+    return "jaeger" if '"traceID"' in head and re.search(r'"spans"\s*:\s*\[', head) else None
 
 
 def read_export(documents: Iterable[Any]) -> Export:

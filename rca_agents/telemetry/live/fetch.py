@@ -14,7 +14,8 @@ from rca_agents.schema.incident import Incident
 from rca_agents.telemetry.live import jaeger, loki, opensearch, prometheus
 from rca_agents.telemetry.live.config import SourceName, Sources
 from rca_agents.telemetry.live.endpoint import Endpoint, SourceError
-from rca_agents.telemetry.live.joining import MALFORMED, Part, join, some
+from rca_agents.telemetry.live.joining import Part, join, some
+from rca_agents.telemetry.live.json_values import MALFORMED
 from rca_agents.telemetry.live.period import Period
 from rca_agents.telemetry.live.scope import narrow
 from rca_agents.telemetry.snapshot import Snapshot

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from rca_agents.telemetry.components import service_of
 from rca_agents.telemetry.live.config import Labels
+from rca_agents.telemetry.live.json_values import text_of
 
 Role = Literal["pod", "service", "node", "namespace"]
 
@@ -92,7 +93,7 @@ def identifying_keys(own: Labels) -> frozenset[str]:
 
 
 def identify(labels: Mapping[str, object], own: Labels) -> Identity:
-    found = {plain(key): value for key, value in labels.items() if isinstance(value, str) and value}
+    found = {plain(key): text_of(v) for key, v in labels.items() if isinstance(v, str) and v}
 
     def first(*keys: str) -> str | None:
         # OpenTelemetry and Loki fill in unknown_service where they were told nothing.

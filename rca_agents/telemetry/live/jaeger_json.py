@@ -5,7 +5,7 @@ from typing import Any
 
 from rca_agents.telemetry.live.config import Labels
 from rca_agents.telemetry.live.identity import Identity, identify
-from rca_agents.telemetry.live.lines import hex_id
+from rca_agents.telemetry.live.json_values import hex_id, microseconds, text_of
 from rca_agents.telemetry.live.traces import Span, event_line, failed, peer_of
 
 
@@ -19,7 +19,9 @@ def spans_of(trace: Mapping[str, Any], own: Labels) -> list[Span]:
         references = [r for r in span.get("references") or () if hex_id(r["traceID"]) == trace_id]
         parent = min(references, key=lambda r: r.get("refType") != "CHILD_OF", default=None)
         events = (
-            event_line(int(log["timestamp"]), _pairs(log.get("fields")), who, trace_id, span_id)
+            event_line(
+                microseconds(log["timestamp"]), _pairs(log.get("fields")), who, trace_id, span_id
+            )
             for log in span.get("logs") or ()
         )
         spans.append(
@@ -28,8 +30,8 @@ def spans_of(trace: Mapping[str, Any], own: Labels) -> list[Span]:
                 span_id,
                 hex_id(parent["spanID"] if parent else span.get("parentSpanID")),
                 who,
-                str(span.get("operationName") or ""),
-                int(span["startTime"]),
+                text_of(span.get("operationName") or ""),
+                microseconds(span["startTime"]),
                 float(span.get("duration") or 0) / 1000,
                 failed(tags),
                 peer_of(tags) if tags.get("span.kind") in ("client", "producer") else None,

@@ -10,9 +10,6 @@ from rca_agents.telemetry.components import service_of
 from rca_agents.telemetry.live.identity import Identity, name_key
 from rca_agents.telemetry.snapshot import TABLES
 
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
-"""What reading JSON of another shape than its format documents may raise."""
-
 
 @dataclass
 class Part:

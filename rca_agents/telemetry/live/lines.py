@@ -7,6 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from rca_agents.telemetry.live.identity import Identity, plain
+from rca_agents.telemetry.live.json_values import hex_id, text_of
+from rca_agents.telemetry.readers.values import log_level
 from rca_agents.telemetry.snapshot import TABLES, TIME
 
 MESSAGE_KEYS = ("message", "msg", "body", "body_text", "log", "text", "line", "textpayload")
@@ -37,12 +39,6 @@ class Line(NamedTuple):
     message: str
     trace_id: str | None = None
     span_id: str | None = None
-
-
-def hex_id(value: object) -> str | None:
-    """One spelling of an id: Jaeger drops leading zeros, which a log's copy of it keeps."""
-    digits = str(value or "").lower().lstrip("0")
-    return digits.zfill(32 if len(digits) > 16 else 16) if digits else None
 
 
 def flatten(document: Mapping[str, object], prefix: str = "") -> dict[str, object]:
@@ -87,17 +83,9 @@ def _structured(message: str) -> dict[str, object]:
 
 def logs_table(lines: Sequence[Line]) -> pl.DataFrame:
     rows = [
-        # JSON can spell half of a surrogate pair, which UTF-8 cannot.
-        (time, who.component, level, message.encode(errors="replace").decode(), trace, span)
+        (time, who.component, level and text_of(level), text_of(message), trace, span)
         for time, who, level, message, trace, span in lines
     ]
     table = pl.DataFrame(rows, dict(TABLES["logs"]) | {"time": pl.Int64()}, orient="row")
-    return table.with_columns(pl.col("time").cast(TIME), level=_level())
-
-
-def _level() -> pl.Expr:
-    words = r"\b(TRACE|DEBUG|INFO|WARN|ERROR|FATAL|CRIT|SEVERE|PANIC)"
-    stated = pl.col("level").str.to_uppercase().str.extract(words)
-    return pl.coalesce(stated, pl.col("message").str.head(120).str.extract(words)).replace(
-        {"TRACE": "DEBUG"} | dict.fromkeys(("FATAL", "CRIT", "SEVERE", "PANIC"), "ERROR")
-    )
+    level = log_level(table["message"], table["level"].replace("unknown", None))  # Loki's word
+    return table.with_columns(pl.col("time").cast(TIME), level=level)

@@ -7,7 +7,8 @@ from typing import Any
 
 from rca_agents.telemetry.live.config import Labels
 from rca_agents.telemetry.live.identity import Identity, identify
-from rca_agents.telemetry.live.lines import Line, hex_id, line_from
+from rca_agents.telemetry.live.json_values import hex_id, microseconds, text_of
+from rca_agents.telemetry.live.lines import Line, line_from
 from rca_agents.telemetry.live.traces import Span, event_line, failed, peer_of
 
 _CALLING = (3, 4, "SPAN_KIND_CLIENT", "SPAN_KIND_PRODUCER")
@@ -40,13 +41,6 @@ def _value(value: Mapping[str, Any]) -> Any:
     return next(iter(value.values()), None)
 
 
-def microseconds(nanoseconds: str | int | None) -> int:
-    """A time of 0 means that it is not known."""
-    if not 0 < (number := int(nanoseconds or 0)) < 2**63:
-        raise ValueError("no time")
-    return number // 1000
-
-
 def _id(text: str | None) -> str | None:
     # OTLP asks for hex. Protobuf's own JSON encoder, which some tools use, writes base64.
     return hex_id(base64.b64decode(text).hex() if text and text.endswith("=") else text)
@@ -65,11 +59,11 @@ class Owners:
 
 
 def span_from(record: Mapping[str, Any], who: Identity) -> Span:
-    tags, start = attributes(record), microseconds(record["startTimeUnixNano"])
+    tags, start = attributes(record), microseconds(record["startTimeUnixNano"], 1000)
     trace_id, span_id = _id(record["traceId"]) or "", _id(record["spanId"]) or ""
     events = (
         event_line(
-            microseconds(event.get("timeUnixNano") or record["startTimeUnixNano"]),
+            microseconds(event.get("timeUnixNano") or record["startTimeUnixNano"], 1000),
             {"event": event.get("name")} | attributes(event),
             who,
             trace_id,
@@ -82,9 +76,9 @@ def span_from(record: Mapping[str, Any], who: Identity) -> Span:
         span_id,
         _id(record.get("parentSpanId")),
         who,
-        str(record.get("name") or ""),
+        text_of(record.get("name") or ""),
         start,
-        max(microseconds(record["endTimeUnixNano"]) - start, 0) / 1000,
+        max(microseconds(record["endTimeUnixNano"], 1000) - start, 0) / 1000,
         (record.get("status") or {}).get("code") in _FAILED or failed(tags),
         peer_of(tags) if record.get("kind") in _CALLING else None,
         [line for line in events if line],
@@ -92,7 +86,9 @@ def span_from(record: Mapping[str, Any], who: Identity) -> Span:
 
 
 def log_from(record: Mapping[str, Any], who: Identity) -> Line:
-    time = microseconds(int(record.get("timeUnixNano") or 0) or record["observedTimeUnixNano"])
+    time = microseconds(
+        int(record.get("timeUnixNano") or 0) or record["observedTimeUnixNano"], 1000
+    )
     number = record.get("severityNumber")
     if isinstance(number, int):
         level = _SEVERITIES[(number - 1) // 4] if 1 <= number <= 24 else None

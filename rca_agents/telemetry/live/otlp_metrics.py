@@ -10,7 +10,8 @@ import polars as pl
 from rca_agents.telemetry.live.config import Labels
 from rca_agents.telemetry.live.identity import Identity, plain
 from rca_agents.telemetry.live.joining import Part
-from rca_agents.telemetry.live.otlp import attributes, microseconds
+from rca_agents.telemetry.live.json_values import microseconds, text_of
+from rca_agents.telemetry.live.otlp import attributes
 from rca_agents.telemetry.live.series import (
     QUANTILES,
     Column,
@@ -64,9 +65,11 @@ class Metrics:
         for point in data.get("dataPoints") or ():
             if int(point.get("flags") or 0) & _NO_RECORDED_VALUE:
                 continue
-            labels = tuple(sorted((key, str(value)) for key, value in attributes(point).items()))
+            labels = tuple(
+                sorted((text_of(key), text_of(value)) for key, value in attributes(point).items())
+            )
             stream = _Stream(who, name, labels, str(resource), delta)
-            time = microseconds(point["timeUnixNano"])
+            time = microseconds(point["timeUnixNano"], 1000)
             began = int(point.get("startTimeUnixNano") or 0) // 1000
             if kind in ("gauge", "sum"):
                 value = float(point.get("asDouble") or point.get("asInt") or 0)

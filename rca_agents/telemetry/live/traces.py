@@ -7,6 +7,7 @@ import polars as pl
 
 from rca_agents.telemetry.live.identity import Identity, name_key, without_port
 from rca_agents.telemetry.live.joining import Part
+from rca_agents.telemetry.live.json_values import text_of
 from rca_agents.telemetry.live.lines import Line, logs_table
 from rca_agents.telemetry.snapshot import TABLES, TIME
 
@@ -41,13 +42,13 @@ def failed(tags: Mapping[str, object]) -> bool:
 def peer_of(tags: Mapping[str, object]) -> str | None:
     """What a client span says that it called."""
     if named := tags.get("peer.service"):
-        return str(named)
-    host = next((without_port(str(tags[key])) for key in _ADDRESSES if tags.get(key)), "")
+        return text_of(named)
+    host = next((without_port(text_of(tags[key])) for key in _ADDRESSES if tags.get(key)), "")
     if host.endswith((".svc", ".svc.cluster.local")):
         return host.partition(".")[0]
     # An address changes with every restart, and so names nothing that has a baseline.
     is_name = any(c.isalpha() for c in host) and ":" not in host and host != "localhost"
-    return host if is_name else next((str(tags[key]) for key in _STORES if tags.get(key)), None)
+    return host if is_name else next((text_of(tags[key]) for key in _STORES if tags.get(key)), None)
 
 
 def event_line(

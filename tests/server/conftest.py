@@ -1,0 +1,10 @@
+import pytest
+
+from rca_agents.simulator.demo import write_demo
+
+
+@pytest.fixture(scope="package")
+def demo(tmp_path_factory):
+    """The folder and the incident. One of cart's pods is short of CPU from 06:41."""
+    folder = tmp_path_factory.mktemp("demo")
+    return folder, write_demo(folder)

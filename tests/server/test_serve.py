@@ -1,0 +1,141 @@
+"""The real command."""
+
+import json
+import os
+import random
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import polars as pl
+import pytest
+
+from rca_agents.schema.source import FileSource
+from rca_agents.store.run import find_runs, read_run
+from rca_agents.telemetry.files import load
+from tests.support import servers
+from tests.support.fake_sources import serving
+from tests.support.servers import eventually
+
+BEGAN = "2026-03-05T06:44:00Z"
+
+
+@contextmanager
+def serve(*arguments, **environment):
+    (address,) = servers.free_addresses(1)
+    command = [Path(sys.executable).with_name("rca"), "serve", "--port", address.partition(":")[2]]
+    url = f"http://{address}"
+    with servers.running(
+        [*command, *arguments], f"{url}/healthz", env=os.environ | environment
+    ) as process:
+        yield url, process
+
+
+def fire(url, name):
+    alert = {"labels": {"alertname": name, "service": "frontend"}, "startsAt": BEGAN}
+    body = {"groupKey": name, "alerts": [alert]}
+    return httpx.post(f"{url}/alerts", json=body, trust_env=False).status_code
+
+
+def drained(url):
+    return httpx.get(f"{url}/healthz", trust_env=False).json()["waiting"] == 0
+
+
+def headlines(posts):
+    return [json.loads(post.body)["text"].split("\n")[0] for post in posts]
+
+
+def test_an_alert_is_answered_and_the_server_stops_cleanly(demo, tmp_path, rca):
+    with (
+        serving(lambda _: "ok") as (slack, posts),
+        serve(demo[0], "--out", tmp_path, "--timezone", "Asia/Tokyo", RCA_NOTIFY_URL=slack) as (
+            url,
+            process,
+        ),
+    ):
+        assert fire(url, "Slow") == 202
+        second = rca("serve", demo[0], "--out", tmp_path, "--port", 0)
+        eventually(lambda: drained(url))
+        process.terminate()
+        assert process.wait() == 0
+    assert headlines(posts) == ["Slow: the cause is in cart"]
+    assert "15:29:00 to 15:59:00 JST (06:29:00 to 06:59:00 UTC)" in posts[0].body.decode()
+    assert (second.returncode, "another command" in second.stderr) == (2, True)
+
+
+@pytest.mark.full
+def test_the_real_alertmanager_triggers_one_investigation(demo, tmp_path):
+    # Prometheus scrapes nothing here: it holds the demo's metrics, moved to end now.
+    metrics = load(FileSource(root=demo[0])).table("metrics").sort("name", "component", "time")
+    seconds = pl.col("time").dt.epoch("s")
+    metrics = metrics.with_columns(time=seconds - seconds.max() + int(time.time())).collect()
+    series = [
+        (name, {"pod": component}, rows.select("time", "value").rows())
+        for (name, component), rows in metrics.group_by("name", "component", maintain_order=True)
+    ]
+    servers.backfill(tmp_path / "prometheus", series)
+    with (
+        servers.prometheus(tmp_path / "prometheus") as prometheus,
+        serving(lambda _: "ok") as (slack, posts),
+        serve(
+            "--prometheus",
+            prometheus,
+            "--notify",
+            slack,
+            "--out",
+            tmp_path,
+            RCA_SERVE_TOKEN="t0ken",
+        ) as (url, _),
+    ):
+        hook = {"url": f"{url}/alerts", "http_config": {"authorization": {"credentials": "t0ken"}}}
+        timing = {"group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"}
+        config = {
+            "route": {"receiver": "rca", "group_by": ["alertname"]} | timing,
+            "receivers": [{"name": "rca", "webhook_configs": [hook]}],
+        }
+        with servers.alertmanager(tmp_path / "alertmanager", config) as manager:
+            alert = {"labels": {"alertname": "Slow", "service": "frontend"}}
+            httpx.post(f"{manager}/api/v2/alerts", json=[alert], trust_env=False).raise_for_status()
+
+            def notifications():
+                lines = httpx.get(f"{manager}/metrics", trust_env=False).text.splitlines()
+                name = 'alertmanager_notifications_total{integration="webhook"}'
+                return sum(int(line.split()[1]) for line in lines if line.startswith(name))
+
+            eventually(lambda: posts and notifications() >= 3 and drained(url))
+        assert fire(url, "Unsigned") == 401
+    assert headlines(posts) == ["Slow: the cause is in cart"]
+    (run,) = find_runs(tmp_path / "runs")
+    assert read_run(run).started.incident.symptom.component == "frontend"
+
+
+@pytest.mark.full
+def test_killed_at_twenty_seeded_moments_it_loses_no_alert(demo, tmp_path):
+    moments, names = random.Random(0), ["Undisturbed"]
+    with serving(lambda _: "ok") as (slack, posts):
+        arguments = (demo[0], "--out", tmp_path, "--notify", slack)
+        with serve(*arguments) as (url, _):
+            began = time.monotonic()
+            fire(url, names[0])
+            eventually(lambda: drained(url))
+            length = time.monotonic() - began
+        finished = {}
+        for _ in range(20):
+            with serve(*arguments) as (url, _):
+                if drained(url):
+                    names.append(f"Alert{len(names)}")
+                    assert fire(url, names[-1]) == 202
+                deadline = time.monotonic() + moments.uniform(0, 1.1 * length)
+                eventually(lambda until=deadline, at=url: time.monotonic() > until or drained(at))
+            answers = {run: read_run(run).answer for run in find_runs(tmp_path)}
+            assert finished.items() <= answers.items()
+            finished = {run: answer for run, answer in answers.items() if answer}
+        with serve(*arguments) as (url, _):
+            assert {fire(url, name) for name in names} == {200}
+            eventually(lambda: drained(url))
+    answers = [read_run(run).answer for run in find_runs(tmp_path)]
+    assert len(answers) == len(names)
+    assert len({answer.model_copy(update={"run": ""}) for answer in answers}) == 1
+    assert set(headlines(posts)) == {f"{name}: the cause is in cart" for name in names}
