@@ -139,8 +139,8 @@ def investigate(team: Team, record: Record, append: Callable[[Event], Record]) -
     graph = StateGraph(State)
     for name in NODES:
         graph.add_node(name, _Recorded(getattr(team, name), append))
-    for name in (START, *NODES):
         graph.add_conditional_edges(name, next_node)
+    graph.add_conditional_edges(START, next_node)
     # LangSmith's environment variables would upload the unmasked record. Budgets end the run.
     with tracing_context(enabled=False):
         graph.compile().invoke(State(record=record), {"recursion_limit": sys.maxsize})

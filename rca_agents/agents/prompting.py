@@ -102,7 +102,8 @@ def for_executor(
 
 def raw_files_manual(files: Mapping[str, Path]) -> str:
     """What an executor without the toolkit is told: each file, and each header once."""
-    listed, headers = [], set()
+    listed: list[tuple[str, int, str]] = []
+    headers = set()
     for name, path in files.items():
         with path.open("rb") as file:
             lines = file.read(2**16).decode(errors="replace").splitlines()[:2] or [""]

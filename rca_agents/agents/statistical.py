@@ -126,7 +126,7 @@ def _hypothesis(
 def _support(suspect: Suspect, readings: list[Reading]) -> str:
     own = {suspect.component, *(reading.component for reading in suspect.readings)}
     moved = (r.signal for r in readings if r.direction != "flat" and r.component in own)
-    first, *others = list(dict.fromkeys(moved)) or ["the survey"]
+    first, *others = [str(signal) for signal in dict.fromkeys(moved)] or ["the survey"]
     if others:
         return f"Seen in {first}, and confirmed in {' and '.join(others)}."
     return f"Seen in {first} alone; no second signal confirms it."

@@ -4,6 +4,7 @@ import errno
 import importlib
 import pkgutil
 import sys
+import warnings
 
 import typer
 
@@ -26,6 +27,7 @@ def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:

@@ -80,6 +80,7 @@ def _settings(
         int | None, _flag("Model", "The largest prompt to send (12000).")
     ] = None,
     max_output_tokens: Annotated[int | None, _flag("Model", "The longest reply.")] = None,
+    model_timeout: Annotated[float | None, _flag("Model", "Seconds for one reply (300).")] = None,
     protocol: Annotated[
         str | None, _flag("Model", "What each role sees (structured).", "NAME_OR_FILE")
     ] = None,
@@ -121,13 +122,14 @@ def _settings(
         reasoning_effort=reasoning_effort,
         context_tokens=context_tokens,
         max_output_tokens=max_output_tokens,
+        timeout=model_timeout,
     )
     for role, name in (("controller", model), ("executor", executor_model)):
         if name or stored[role]:
             stored[role] = (stored[role] or {}) | _given(name=name) | sampling
     if sampling and not (stored["controller"] or stored["executor"]):
-        flag = next(iter(sampling)).replace("_", "-")
-        raise InputError(f"--{flag} needs a model. Add --model PROVIDER:NAME.")
+        given = ", ".join(name.replace("_", "-") for name in sampling)
+        raise InputError(f"Setting {given} needs a model. Add --model PROVIDER:NAME.")
     stored["budget"] |= _given(
         steps=max_steps, tokens=max_tokens, cost=max_cost, seconds=max_seconds
     )

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
-from rca_agents.errors import InputError, RcaError
+from rca_agents.errors import InputError
 from rca_agents.protocols.catalogue import load_protocol
 from rca_agents.runners.team import Models, WarmKernel, assemble
-from rca_agents.sandbox.isolation import available
+from rca_agents.sandbox.isolation import available, require
 from rca_agents.schema.answer import Answer
 from rca_agents.schema.event import (
     Coded,
@@ -109,11 +109,7 @@ class Investigation:
         return self._team
 
     def require_isolation(self) -> None:
-        if self._isolation == "none" and not self._settings.unsafe_no_sandbox:
-            raise RcaError(
-                "There is no isolation here, so a model's code is refused. `rca doctor` says how "
-                "to get one; --unsafe-no-sandbox runs the code with your rights."
-            )
+        require(self._isolation, self._settings.unsafe_no_sandbox)
 
     def run(self) -> Answer:
         """Let the agents answer the latest question."""
@@ -195,7 +191,7 @@ class Investigation:
                     self._snapshot = Snapshot(self._out.resolve() / stored.started.snapshot)
                 write_summary(self._out, stored)
                 return
-            if stored.step or stored.last(Finished) or stored.started.source is None:
+            if stored.step or stored.answer or stored.started.source is None:
                 raise InputError(
                     f"{self._out}: holds a run with {difference}. Choose another --out."
                 )

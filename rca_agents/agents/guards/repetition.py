@@ -21,16 +21,21 @@ def of_instruction(record: Record, task: int) -> Executed | None:
 
 def of_cell(record: Record, coded: Coded, kernel: int) -> Executed | None:
     cells = _reusable(record)
-    same = [i for i, cell in enumerate(cells) if _syntax(cell.code) == _syntax(coded.code)]
+    syntax = _syntax(coded.code)
+    same = [i for i, cell in enumerate(cells) if _syntax(cell.code) == syntax]
     if not same:
         return None
     original, since = cells[same[-1]], cells[same[-1] + 1 :]
-    # The same text is a new question when a name that it reads has another value by now.
-    reads = _names(coded.code, ast.Load) - _names(coded.code, ast.Store)
-    moved = kernel != original.kernel or kernel
-    rebound = any(reads & _names(cell.code, ast.Store) for cell in (cells if moved else since))
+    # The same text is a new question once a variable that it reads may have changed.
+    variables = {name for cell in cells for name in _names(_parse(cell.code), ast.Store)}
+    inputs = _inputs(coded.code) & variables
+    touched = {name for cell in since for name in _names(_parse(cell.code), ast.expr_context)}
+    touched |= _names(_parse(coded.code), ast.Store)
+    elsewhere = kernel or original.kernel
     mended = original.result.status != "ok" and since
-    return None if rebound or mended else _again(original, record, coded.task)
+    if inputs & touched or (inputs and elsewhere) or mended:
+        return None
+    return _again(original, record, coded.task)
 
 
 def _reusable(record: Record) -> list[Executed]:
@@ -57,28 +62,40 @@ def _words(text: str) -> list[str]:
     return text.casefold().strip(" .!?\n").split()
 
 
-def _parse(code: str) -> ast.AST | None:
+def _parse(code: str) -> ast.Module:
+    """Code that does not parse stands as one piece of text."""
     try:
         return ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+        return ast.Module([ast.Expr(ast.Constant(code.strip()))], [])
 
 
 def _syntax(code: str) -> str:
     """The cell without its comments and spacing."""
-    tree = _parse(code)
-    return ast.dump(tree) if tree else code.strip()
+    try:
+        return ast.dump(_parse(code))
+    except RecursionError:
+        return code
 
 
-def _names(code: str, use: type[ast.expr_context]) -> set[str]:
-    """The names that a cell reads or binds. Assigning to `table["x"]` binds `table`."""
-    tree, names = _parse(code), set()
-    for node in ast.walk(tree) if tree else ():
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and use is ast.Store:
+def _inputs(code: str) -> set[str]:
+    """The names that a cell reads before it assigns them."""
+    inputs: set[str] = set()
+    assigned: set[str] = set()
+    for statement in _parse(code).body:
+        updated = [node.target for node in ast.walk(statement) if isinstance(node, ast.AugAssign)]
+        inputs |= (
+            _names(statement, ast.Load).union(*(_names(t, ast.Store) for t in updated)) - assigned
+        )
+        assigned |= _names(statement, ast.Store)
+    return inputs
+
+
+def _names(tree: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, use):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef) and use is not ast.Load:
             names.add(node.name)
-        elif isinstance(getattr(node, "ctx", None), use):
-            while isinstance(node, ast.Subscript | ast.Attribute):
-                node = node.value
-            if isinstance(node, ast.Name):
-                names.add(node.id)
     return names

@@ -1,0 +1,55 @@
+"""Models on recorded incidents: the size of their prompts, and a real one that talks nonsense."""
+
+import json
+
+import pytest
+
+from rca_agents.agents.facts import Facts
+from rca_agents.agents.guards.verifier import verify
+from rca_agents.runners.incident import run_incident
+from rca_agents.schema.answer import Answer
+from rca_agents.schema.settings import Budget, ModelSettings, Settings
+from rca_agents.store.run import read_run
+from tests.support.llama import llama_server
+from tests.support.model_server import ModelServer
+from tests.support.real_cases import scene_of, trainticket
+from tests.support.scripted import instruct, roles, settings_for
+
+pytestmark = pytest.mark.full
+CHARACTERS_PER_TOKEN = 3
+
+
+@pytest.fixture(scope="module")
+def llama():
+    with llama_server() as url:
+        yield url
+
+
+def test_prompts_stay_small_through_a_long_run(real_data, tmp_path):
+    scene = scene_of(trainticket(real_data)[0])
+    floods = [instruct(f"print(logs.head({n}).collect().write_csv())") for n in range(99, 119)]
+    with ModelServer(roles([*floods, scene.examine(), scene.right_answer()])) as server:
+        answer = run_incident(scene.incident, scene.source, settings_for(server), tmp_path)
+
+    sizes = [len(r.text) / CHARACTERS_PER_TOKEN for r in server.requests]
+    assert answer.answered_by == "model"
+    assert sizes[0] < 4_000
+    assert 8_000 < max(sizes) <= 12_000
+
+
+@pytest.mark.parametrize("index", [0, 7, 13, 16, 24])
+def test_a_tiny_real_model_ends_with_a_well_formed_answer(real_data, llama, tmp_path, index):
+    scene = scene_of(trainticket(real_data)[index])
+    model = ModelSettings(
+        name="openai:smol", base_url=llama, seed=index, context_tokens=6000, max_output_tokens=200
+    )
+    settings = Settings(controller=model, budget=Budget(steps=2))
+
+    answer = run_incident(scene.incident, scene.source, settings, tmp_path)
+
+    stored = json.loads((tmp_path / "run.json").read_text())
+    assert Answer.model_validate(stored["answer"]) == answer
+    assert stored["stop_reason"] in ("answered", "max_steps", "model_failed")
+    assert read_run(tmp_path).usage.output_tokens > 0
+    for evidence in (e for cause in answer.causes for e in cause.evidence):
+        assert evidence.verified == verify(evidence.stated, Facts(scene.toolkit)).verified
