@@ -46,8 +46,8 @@ def run_with_progress(tasks: Sequence[Task], execution: Execution) -> RcaError |
         if state.usage.unpriced_calls and not warned:
             warned = True
             note("This model's price is unknown, so only --max-total-tokens can cap it.")
-        spent = sum((task.usage for task in tasks), Usage()) if state.usage.calls else None
-        bar.update(progress, completed=done, description=spent and wording.spending(spent))
+        spent = _spent(tasks) if state.usage.calls and console.is_terminal else None
+        bar.update(progress, completed=done, description=spent)
 
     try:
         with bar:
@@ -56,7 +56,7 @@ def run_with_progress(tasks: Sequence[Task], execution: Execution) -> RcaError |
         note("Interrupted. The same command goes on from here.")
         raise typer.Exit(_INTERRUPTED) from None
     if not complete:
-        spent = wording.spending(sum((task.usage for task in tasks), Usage()))
+        spent = _spent(tasks)
         left = wording.count(sum(task.status != "finished" for task in tasks), "run")
         return RcaError(f"The cap is reached ({spent}), with {left} to go. Raise it to go on.")
     if all(task.status == "failed" for task in tasks):
@@ -92,6 +92,10 @@ def dataset_name(folder: Path) -> str:
 
 def note(text: str) -> None:
     typer.echo(wording.one_line(text), err=True)
+
+
+def _spent(tasks: Sequence[Task]) -> str:
+    return wording.spending(sum((task.usage for task in tasks), Usage()))
 
 
 def _outcome(state: CaseState) -> str:

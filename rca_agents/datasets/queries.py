@@ -69,8 +69,8 @@ def _label(points: str, where: str) -> Label:
     if counts.pop() > MAX_FAILURES:
         raise InputError(f"{where}: over {MAX_FAILURES} failures in one question. Split it.")
     failures = []
-    for values in zip(*found.values(), strict=True):
-        point = dict(zip(found, values, strict=True))
+    for of_one in zip(*found.values(), strict=True):
+        point = dict(zip(found, of_one, strict=True))
         time = parse_wall_clock(point.get("time", ""))
         if "time" in point and (time is None or not 1900 < time.year < 3000):
             raise InputError(f"{where}: '{point['time']}' is no time. Write 2021-03-04 14:57:00.")

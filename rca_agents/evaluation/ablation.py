@@ -6,6 +6,7 @@ from pathlib import Path
 from rca_agents.evaluation.batch import read_batch
 from rca_agents.evaluation.batch_folder import FOLDER_FORMAT, read_plan
 from rca_agents.evaluation.comparison import ENOUGH_CASES, compare
+from rca_agents.evaluation.pitfalls.findings import PITFALLS
 from rca_agents.evaluation.results import AblationResult, Arm
 from rca_agents.evaluation.summary import summarise
 from rca_agents.schema.vocabulary import Frozen
@@ -64,8 +65,10 @@ def _notes(arms: Sequence[Arm]) -> Iterator[str]:
     if failed := sum(summary.failed for summary in summaries):
         yield f"{failed} run(s) failed, and count as wrong. The same command tries them again."
     if (cases := min(summary.accuracy.cases for summary in summaries)) < ENOUGH_CASES:
-        yield f"With {cases} case(s), only a very large difference can show. Use {ENOUGH_CASES}+."
+        yield f"Too few cases ({cases}) for any but a large difference; use {ENOUGH_CASES} or more."
     if unpriced := dict.fromkeys(arm.model for arm in arms if arm.summary.usage.unpriced_calls):
         yield f"No price is known for {', '.join(unpriced)}: costs leave those calls out."
-    if any(summary.pitfalls for summary in summaries):
-        yield "Pitfalls are rule-detected; `rca diagnose --judge` adds those that need reading."
+    assessed = {key for summary in summaries for key in summary.pitfalls}
+    others = ", ".join(key.replace("_", " ") for key in PITFALLS if key not in assessed)
+    unassessed = f" Not assessed: {others}." if others else ""
+    yield f"Pitfalls are rule-detected; `rca diagnose --judge` reads for more.{unassessed}"

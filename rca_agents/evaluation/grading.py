@@ -120,7 +120,7 @@ def _failure_points(failures: Sequence[Failure], given: Sequence[Failure]) -> li
         from scipy.optimize import linear_sum_assignment
 
         met = [[sum(m for _, m in _compare(f, guess)) for guess in given] for f in failures]
-        given = [given[index] for index in linear_sum_assignment(met, maximize=True)[1]]
+        given = [given[int(index)] for index in linear_sum_assignment(met, maximize=True)[1]]
     return [point for pair in zip(failures, given, strict=True) for point in _compare(*pair)]
 
 

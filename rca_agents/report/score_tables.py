@@ -21,7 +21,9 @@ from rca_agents.evaluation.results import (
 from rca_agents.report import wording
 
 _FAILURES_NAMED = 5
-_PIPED_WIDTH = 200
+_PIPED_WIDTH = 120
+_MEASURE_WIDTH, _VARIANT_WIDTH = 32, 16
+"""Of the columns of an ablation's table, which is split where they do not fit."""
 _POINTS_OF_A_CAUSE = {"component", "service", "kind", "reason", "time"}
 _Row = Sequence[str]
 
@@ -72,6 +74,7 @@ def show_summary(summary: Summary, console: Console) -> None:
             for name, accuracy in parts.items()
         ],
     )
+    _line(console, "")
     if guess := summary.accuracy.baselines[0].detail:
         _line(
             console, f"The constant guess (strict / partial), picked with hindsight: {guess}", "dim"
@@ -94,9 +97,13 @@ def show_ablation(ablation: AblationResult, console: Console) -> None:
         _line(console, ablation.description)
     for model in dict.fromkeys(arm.model for arm in ablation.arms):
         if arms := [arm for arm in ablation.arms if arm.model == model and arm.summary.runs]:
+            _line(console, "")
             _line(console, model, "bold")
-            _show_arms(arms, console)
+            abreast = max(1, (_width(console) - _MEASURE_WIDTH) // _VARIANT_WIDTH)
+            for first in range(0, len(arms), abreast):
+                _show_arms(arms[first : first + abreast], console)
             _show_differences([d for d in ablation.differences if d.model == model], console)
+    _line(console, "")
     show_notes(ablation.notes, console)
 
 
@@ -148,7 +155,14 @@ def _show_differences(differences: Sequence[Difference], console: Console) -> No
         )
         for d in sorted(shown, key=lambda d: variants.index(d.variant))
     ]
-    header = (f"against {shown[0].baseline}", "", "paired difference [95%]", "p", "")
+    header = (
+        f"against {shown[0].baseline}",
+        "",
+        "measure",
+        "difference [95%]",
+        "p",
+        "paired by case",
+    )
     _table(console, header, rows, left=(0, 1, 4))
 
 
@@ -157,7 +171,7 @@ def _change(difference: Difference) -> str:
         return "-"
     values = (estimate.value, estimate.low, estimate.high)
     if difference.measure not in EFFORTS:
-        return "{:+.1f} points [{:+.0f}, {:+.0f}]".format(*(100 * value for value in values))
+        return "{:+.1f} pp [{:+.0f}, {:+.0f}]".format(*(100 * value for value in values))
     digits = {"tokens": 0, "cost": 4}.get(difference.measure, 1)
     return "{} [{}, {}]".format(*(f"{value:+.{digits}f}" for value in values))
 
@@ -178,6 +192,10 @@ def _both(baseline: Baseline) -> str:
     return f"{baseline.strict:.1%} / {baseline.partial:.1%}"
 
 
+def _width(console: Console) -> int:
+    return console.width if console.is_terminal else _PIPED_WIDTH
+
+
 def _line(console: Console, text: str, style: str = "") -> None:
     console.print(_text(console, text, style), soft_wrap=True)
 
@@ -191,14 +209,12 @@ def _text(console: Console, text: str, style: str = "") -> Text:
 def _table(
     console: Console, header: _Row, rows: Iterable[_Row], left: Sequence[int] = (0,)
 ) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for index, name in enumerate(header):
         heading = _text(console, name)
         table.add_column(heading, justify="left" if index in left else "right", overflow="fold")
     for row in rows:
         table.add_row(*(_text(console, cell) for cell in row))
-    if not console.is_terminal:
-        console.width = _PIPED_WIDTH  # a file has no right margin
+    console.width = _width(console)
     console.print()
     console.print(table)
-    console.print()

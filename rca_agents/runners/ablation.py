@@ -29,7 +29,8 @@ class Design:
 
 
 def design_ablation(path: Path, experiment: Experiment) -> Design:
-    arms, settings = [], {}
+    arms = []
+    settings: dict[str, Settings] = {}
     for model in experiment.models or [None]:
         name = model.name if model else "statistical"
         slug = re.sub(r"[^A-Za-z0-9.]+", "-", name).strip(".-")

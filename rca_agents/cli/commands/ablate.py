@@ -65,7 +65,7 @@ def command(
         return
 
     path = find_experiment(experiment)
-    given = {
+    given: dict[str, object] = {
         "dataset": dataset,
         "cases": flags.case_ids(cases) or None,
         "limit": limit,
