@@ -1,25 +1,32 @@
 """From observations to candidates: what is wrong with each component, taken by itself."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rca_agents.schema.vocabulary import Kind
+from rca_agents.schema.vocabulary import Family, Kind
 from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
-from rca_agents.toolkit.shifts import MINUTE
+from rca_agents.toolkit.shifts import MINUTE, Shift
 from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.spans import GAP
 from rca_agents.toolkit.topology import Topology
+from rca_agents.toolkit.traits import Trait
 
+_DIRECTNESS = {"resource": 1.0, "behaviour": 0.6, "outside": 0.55}
+"""A starved process is slow, fails and answers late, so an exhausted resource names the fault."""
 _OUTSIDE_ALONE = 0.75
-"""Latency or errors with nothing abnormal inside are a weaker case."""
-_UNFELT = 0.8
-"""So is something abnormal inside that no caller felt."""
+STRAINS = ("load", "cpu", "other", "code")
+"""The kinds of fault that mere load can feign."""
+_SURGE = 0.5
+"""The score from which a rise in traffic can be a cause."""
+_ALIKE = 0.6
+"""A sign at least this share as strong as another is about as clear."""
+_OFF_TOPIC = 0.6
+"""The worth of latency where the complaint is about errors, and the other way round."""
 _SECOND_SIGN = 0.25
 """How much of the remaining doubt a second, different sign removes."""
-_SAME_TIME = 2 * MINUTE
+SAME_TIME = 2 * MINUTE
 """Changes this far apart may still be one fault, seen through different sampling."""
-_MOST = 0.7
+MOST = 0.7
 """When this share of a service's pods, or of a node's, has one fault, it is theirs in common."""
 
 
@@ -28,13 +35,28 @@ class Candidate:
     component: str
     evidence: tuple[Observation, ...]
     """The harmful changes, the strongest first."""
+    entry: bool = False
+    """Nothing that is known calls it, so its traffic comes from outside."""
+    traffic: float | None = None
+    """Its usual requests, in whatever unit the metrics count them."""
     members: tuple[str, ...] = ()
     """The pods that were rolled up into it."""
 
     @cached_property
     def lead(self) -> Observation:
         """The observation that says most about the kind of fault."""
-        return max(self.evidence, key=lambda o: o.strength * (1 if o.trait.inside else 0.6))
+        lead = max(self.evidence, key=lambda o: o.strength * _DIRECTNESS[_stage(o)])
+        surge = self.surge
+        if surge and self.entry and lead.trait.kind in STRAINS and together(surge, lead):
+            late = (surge.shift.onset or 0) - (lead.shift.onset or 0) > SAME_TIME
+            return lead if late else surge
+        return lead
+
+    @cached_property
+    def surge(self) -> Observation | None:
+        """A large rise in its traffic."""
+        rises = (o for o in self.evidence if o.trait.family == "traffic" and o.score >= _SURGE)
+        return next((o for o in rises if o.shift.direction == "up"), None)
 
     @cached_property
     def concurrent(self) -> list[Observation]:
@@ -64,33 +86,79 @@ class Candidate:
         return max((o.strength for o in self.concurrent if not o.trait.inside), default=0.0)
 
     @cached_property
-    def score(self) -> float:
-        felt = _UNFELT + (1 - _UNFELT) * self.outside
-        return max(self.inside * felt, self.outside * _OUTSIDE_ALONE)
+    def strength(self) -> float:
+        return max(self.inside, self.outside * _OUTSIDE_ALONE)
+
+    @cached_property
+    def resources(self) -> float:
+        """The part of `own` that its node cannot have caused by merely slowing it."""
+        mine = (o for o in self.evidence if _stage(o) == "resource" and not o.trait.relayed)
+        return max((o.strength for o in mine), default=0.0)
+
+    def signs(self, trait: Trait) -> float:
+        """How strongly it shows this very fault."""
+        alike = (
+            o.strength
+            for o in self.evidence
+            if o.trait.inside
+            and o.trait.kind == trait.kind
+            and (trait.kind != "disk" or not o.trait.facets ^ trait.facets >= {"read", "write"})
+        )
+        return max(alike, default=0.0)
+
+    @cached_property
+    def _defining(self) -> list[Observation]:
+        """The lead, and what shows the same fault about as clearly."""
+        lead = self.lead
+        return [
+            o
+            for o in self.concurrent
+            if o is lead
+            or (o.trait.kind, o.trait.inside) == (self.kind, lead.trait.inside)
+            and o.strength >= _ALIKE * lead.strength
+            and o.shift.shape == "sustained"
+        ]
 
     @cached_property
     def onset(self) -> int | None:
-        """The lead's, made finer by events just before it: metrics are sampled late."""
-        first = self.lead.shift.onset
+        """The first clear sign, made finer by events just before it: metrics are sampled late."""
+        first = min((o.shift.onset for o in self._defining if o.shift.onset), default=None)
         if first is None:
             return None
         events = [
             o.shift.onset
             for o in self.concurrent
-            if o.signal != "metrics" and o.score >= 2 * ABNORMAL and o.shift.onset is not None
+            if o.signal != "metrics" and o.score >= _ALIKE and o.shift.onset is not None
         ]
         return min([first, *(onset for onset in events if first - MINUTE < onset)])
 
+    @cached_property
+    def until(self) -> int | None:
+        return max((o.shift.until for o in self._defining if o.shift.until), default=None)
+
+    def overlaps(self, other: "Candidate") -> bool:
+        return _near(self, other)
+
+
+def _stage(observation: Observation) -> str:
+    if not observation.trait.inside:
+        return "outside"
+    behaviour = observation.signal == "spans" or observation.trait.relayed
+    return "behaviour" if behaviour else "resource"
+
 
 def together(one: Observation, other: Observation) -> bool:
+    return _near(one.shift, other.shift)
+
+
+def _near(a: Shift | Candidate, b: Shift | Candidate) -> bool:
     """Whether two changes overlap in time, or nearly."""
-    a, b = one.shift, other.shift
     if a.onset is None or b.onset is None or a.until is None or b.until is None:
         return True
-    return a.onset <= b.until + _SAME_TIME and b.onset <= a.until + _SAME_TIME
+    return a.onset <= b.until + SAME_TIME and b.onset <= a.until + SAME_TIME
 
 
-def candidates(signals: Signals, topology: Topology) -> list[Candidate]:
+def candidates(signals: Signals, topology: Topology, topic: Family | None) -> list[Candidate]:
     observed = {name: signals.own(name) for name in topology.names}
     for service in topology.names:
         if len(pods := topology.pods(service)) == 1:
@@ -98,12 +166,14 @@ def candidates(signals: Signals, topology: Topology) -> list[Candidate]:
     blame = _network_blame(observed, topology)
     found = {}
     for name, observations in observed.items():
-        weighed = [_weighed(o, blame.get(name, 0.0)) for o in observations if o.harmful]
+        weighed = [_weighed(o, blame.get(name, 0.0), topic) for o in observations if o.harmful]
         evidence = tuple(o for o in strongest_first(weighed) if o.score > 0)
         if evidence:
-            found[name] = Candidate(name, evidence)
+            counted = (o for o in observations if o.trait.family == "traffic")
+            traffic = next((o.shift.baseline for o in counted if o.signal == "metrics"), None)
+            found[name] = Candidate(name, evidence, not topology.callers(name), traffic)
     reporting = {name for name, observations in observed.items() if observations}
-    _roll_up_services(found, reporting, signals, topology)
+    _roll_up_services(found, reporting, topology)
     _roll_up_nodes(found, reporting, topology)
     return list(found.values())
 
@@ -112,10 +182,13 @@ def _is_gap(observation: Observation) -> bool:
     return observation.trait.label == GAP.label
 
 
-def _weighed(observation: Observation, blame: float) -> Observation:
-    if not _is_gap(observation):
-        return observation
-    return replace(observation, trait=replace(observation.trait, weight=blame))
+def _weighed(observation: Observation, blame: float, topic: Family | None) -> Observation:
+    trait = observation.trait
+    if _is_gap(observation):
+        return replace(observation, trait=replace(trait, weight=blame))
+    if not trait.inside and topic in ("latency", "errors") and trait.family != topic:
+        return replace(observation, trait=replace(trait, weight=trait.weight * _OFF_TOPIC))
+    return observation
 
 
 def _network_blame(observed: dict[str, list[Observation]], topology: Topology) -> dict[str, float]:
@@ -149,17 +222,21 @@ def _network_blame(observed: dict[str, list[Observation]], topology: Topology) -
 
 def _sharing(pods: list[Candidate], among: int) -> list[Candidate]:
     """The pods with one fault in common, if they are most of `among`."""
-    best = max((pod.score for pod in pods), default=0.0)
-    faulty = [pod for pod in pods if pod.score >= best / 2]
-    for kind, count in Counter(pod.kind for pod in faulty).most_common(1):
-        if count >= max(2, _MOST * among):
-            return sorted((pod for pod in faulty if pod.kind == kind), key=lambda p: -p.score)
-    return []
+    if not pods:
+        return []
+    ordered = sorted(pods, key=lambda pod: -pod.strength)
+    worst = ordered[0]
+    shared = [
+        pod
+        for pod in ordered
+        if pod.overlaps(worst)
+        and (pod.kind == worst.kind or pod.signs(worst.lead.trait) >= _ALIKE * worst.strength)
+        and pod.strength >= _ALIKE * worst.strength
+    ]
+    return shared if len(shared) >= max(2, MOST * among) else []
 
 
-def _roll_up_services(
-    found: dict[str, Candidate], reporting: set[str], signals: Signals, topology: Topology
-) -> None:
+def _roll_up_services(found: dict[str, Candidate], reporting: set[str], topology: Topology) -> None:
     for service in topology.names:
         pods = [pod for pod in topology.pods(service) if pod in reporting]
         present = [found[pod] for pod in pods if pod in found]
@@ -169,13 +246,15 @@ def _roll_up_services(
             # The pods' own readings carry the weights, and can each be measured again.
             evidence = [o for pod in shared for o in pod.evidence]
             evidence += whole.evidence if whole else ()
-            members = tuple(sorted(pod.component for pod in present))
-            found[service] = Candidate(service, tuple(strongest_first(evidence)), members)
+            members = tuple(sorted(pod.component for pod in shared))
+            found[service] = Candidate(
+                service, tuple(strongest_first(evidence)), shared[0].entry, members=members
+            )
             for pod in members:
                 del found[pod]
         elif whole and present:
-            worst = max(present, key=lambda pod: pod.score)
-            if worst.score >= whole.score / 2:
+            worst = max(present, key=lambda pod: pod.strength)
+            if worst.strength >= whole.strength / 2:
                 evidence = strongest_first([*worst.evidence, *whole.evidence])
                 found[worst.component] = replace(worst, evidence=tuple(evidence))
                 del found[service]
@@ -191,6 +270,6 @@ def _roll_up_nodes(found: dict[str, Candidate], reporting: set[str], topology: T
         if node not in found or found[node].own < shared[0].own / 2:
             evidence = [o for pod in shared for o in pod.evidence]
             members = tuple(sorted(pod.component for pod in shared))
-            found[node] = Candidate(node, tuple(strongest_first(evidence)), members)
+            found[node] = Candidate(node, tuple(strongest_first(evidence)), members=members)
             for pod in members:
                 del found[pod]

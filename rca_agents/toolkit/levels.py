@@ -34,10 +34,12 @@ least this many. What happens more often is a habit."""
 _NOISE_SIGMAS = 2.0
 """The least swing, which matters where the history is too short to show one."""
 _MAD_TO_SIGMA = 1.4826
+_ECHO = 0.3
+_PERIODIC_WEIGHT = 0.3
+"""The worth of a change that comes back by the clock, at `_ECHO` of its height or more."""
+_DAY = 24 * 60 * MINUTE
 _ONGOING_WEIGHT = 0.7
 """A change that had begun before the window may belong to another incident."""
-_SLOW_SAMPLING = 4 * MINUTE
-"""One sample that sums up this long is no spike."""
 
 
 def level_shift(
@@ -136,9 +138,8 @@ def _excursion(
     confidence = _confidence(height, swing)
 
     peak = float(departures.max())
-    slow = high > 1 and times[high - 1] - times[high - 2] >= _SLOW_SAMPLING
     whole_event = momentary or high - low == 1
-    weight = 1.0 if whole_event else (1 + SPIKE_WEIGHT) / 2 if slow else SPIKE_WEIGHT
+    weight = 1.0 if whole_event else SPIKE_WEIGHT
     lone = weight * _confidence(peak, max(1.5 * least, _swing(usual, high - low)))
     # A spike on top of a slight lasting change is still a spike.
     spike = lone * peak > confidence * height * (1 if whole_event else 4) or confidence == 0
@@ -168,17 +169,42 @@ def _excursion(
         int(times[low + stop - 1]),
         "spike" if spike and not whole_event else "sustained",
     )
-    if first < low and sign * (values[low - 1] - level) >= height / 2:
-        began = _beginning(times, sign * (values[:low] - level) >= height / 2)
-        confidence *= _ONGOING_WEIGHT
-        return replace(shift, confidence=confidence, onset=began, shape="ongoing")
-    return shift
+    if _is_periodic(times, sign * (values - level) >= _ECHO * height, first, low + stop):
+        return replace(shift, confidence=confidence * _PERIODIC_WEIGHT, shape="periodic")
+    if first > low:
+        return shift
+    calm = np.flatnonzero(sign * (values[:low] - level) < height / 2)
+    began = int(calm[-1]) + 1 if len(calm) else 0
+    # The last sample before the window may sum up a time within it.
+    if low - began < 2:
+        return shift
+    # A series that was never seen calm before has not changed: it changed later.
+    confidence *= _ONGOING_WEIGHT if began else _ONGOING_WEIGHT / 3
+    return replace(shift, confidence=confidence, onset=int(times[began]), shape="ongoing")
 
 
-def _beginning(times: Times, above: Marks) -> int:
-    """The time at which the last run of marks began."""
-    calm = np.flatnonzero(~above)
-    return int(times[calm[-1] + 1 if len(calm) else 0])
+def _is_periodic(times: Times, raised: Marks, first: int, stop: int) -> bool:
+    """Whether the like happens by the clock: at every multiple of some period that the data
+    covers. That takes two other times, or one if the period is a day."""
+    edges = np.flatnonzero(np.diff(raised, prepend=False, append=False))
+    begins, ends = edges[::2], edges[1::2]
+    others = ((ends <= first) | (begins >= stop)) & (2 * (ends - begins) >= stop - first)
+    echoes = times[begins[others]] - times[first]
+    if not len(echoes):
+        return False
+    slack = 1.5 * median(np.diff(times[max(0, first - _RECENT) : stop + 1]).astype(float))
+    for period in np.sort(np.abs(echoes))[:3].tolist():
+        if period < 6 * slack:
+            continue
+        due = period * np.array([-3, -2, -1, 1, 2, 3])
+        # The period is itself known only to a sample.
+        margins = slack * np.maximum(1, np.abs(due) / period - 0.5)
+        nearest = np.minimum(times.searchsorted(times[first] + due), len(times) - 1)
+        covered = np.abs(times[nearest] - times[first] - due) <= slack
+        kept = np.abs(echoes[:, None] - due).min(axis=0) <= margins
+        if kept[covered].all() and covered.sum() >= (1 if abs(period - _DAY) <= slack else 2):
+            return True
+    return False
 
 
 def _change_point(times: Times, values: Values, low: int, high: int, sign: int) -> Shift | None:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,26 @@ from rca_agents.toolkit import traits
 from rca_agents.toolkit.excerpt import excerpt
 from rca_agents.toolkit.levels import MIN_HISTORY, level_shift
 from rca_agents.toolkit.observation import Observation
-from rca_agents.toolkit.shifts import SECOND, Shift, Times, Values, Window, median, saturate
+from rca_agents.toolkit.shifts import (
+    SECOND,
+    Coverage,
+    Shift,
+    Times,
+    Values,
+    Window,
+    median,
+    saturate,
+)
 from rca_agents.toolkit.traits import Trait, has, is_percentage, trait_of, words
 
 _BASELINE_POINTS = 2_500_000
 """About 40 MB as arrays: a whole day of 1,700 series."""
 _IDLE_CORES = 0.15
 """CPU time is judged against this at least: an idle process may double its use at no cost."""
+_FEW_EVENTS = 4
+"""A count that grows by this many, in a sample or in a minute, may have done so by chance."""
+_SECOND_HAND = 0.6
+"""The worth of a series for which the component has a more direct one."""
 _SILENT_SAMPLES = 3
 """A component that misses this many samples in a row has gone silent."""
 _SILENCE = replace(traits.ALIVE, label="reporting", weight=0.75)
@@ -64,36 +77,35 @@ class Metrics:
         return series
 
     @property
-    def components(self) -> list[str]:
-        return list(self._series)
-
-    @property
     def notes(self) -> list[str]:
         return []
 
-    def coverage(self) -> tuple[bool, bool]:
-        """Whether the window has data, and whether it has a baseline."""
-        inside = outside = False
+    def coverage(self) -> Coverage:
+        best = Coverage.LOST
         for named in self._series.values():
             for times, _ in named.values():
                 low, high = self._window.bounds(times)
-                inside |= high > low
-                outside |= high > low and len(times) - (high - low) >= MIN_HISTORY
-                if outside:
-                    return True, True
-        return inside, outside
+                if high > low and len(times) - (high - low) >= MIN_HISTORY:
+                    return Coverage.WITH_HISTORY
+                if high > low:
+                    enough = high - low >= 2 * MIN_HISTORY
+                    best = max(best, Coverage.NO_HISTORY if enough else Coverage.SCANT)
+        return best
 
     def observe(self, component: str) -> list[Observation]:
         named = self._series.get(component, {})
-        found = [self._observe(component, name, *points) for name, points in named.items()]
+        found = [
+            self._observe(component, name, trait, *named[name])
+            for name, trait in _in_context(tuple(named)).items()
+        ]
         if named and "reporting" not in named:
             found.append(self._silence(component))
         return [observation for observation in found if observation]
 
     def _observe(
-        self, component: str, name: str, times: Times, values: Values
+        self, component: str, name: str, trait: Trait, times: Times, values: Values
     ) -> Observation | None:
-        trait = trait_of(name)
+        whole = bool((values == values.round()).all())
         unit = _unit(name)
         counter = _is_counter(name, trait, values)
         if counter:
@@ -103,7 +115,13 @@ class Metrics:
             return None
         size = 0.0
         if shift.direction != "flat":
-            size = saturate(shift.change, self._half(name, trait, shift, counter))
+            half = self._half(name, trait, shift, counter)
+            if whole and not trait.momentary and not is_percentage(name) and trait.harmful >= 0:
+                seconds = median(np.diff(times) / SECOND) if counter else 1
+                half = max(half, _FEW_EVENTS / seconds)
+            size = saturate(shift.change, half)
+            if trait.family == "traffic" and shift.direction == "down":
+                trait = replace(trait, weight=traits.FALLING_TRAFFIC)
         return Observation(
             component, "metrics", name, trait, shift, size, lambda: (times, values), unit
         )
@@ -113,7 +131,7 @@ class Metrics:
         level = abs(shift.baseline or 0.0)
         if is_percentage(name) and not counter:
             return trait.points / (100 if self._is_fraction(name) else 1)
-        if trait.momentary or trait is traits.SUCCESS:
+        if trait.momentary or (trait.family == "errors" and trait.harmful < 0):
             return trait.relative * level
         if shift.direction == "down":
             # A fall cannot exceed the level, so it is judged by what is left.
@@ -123,7 +141,11 @@ class Metrics:
             level = max(level, _IDLE_CORES)
         if trait.family == "cpu" and has(text, r"m|millicores?"):
             level = max(level, 1000 * _IDLE_CORES)
-        if trait.inside and not counter:
+        if trait.kind in ("code", "network_loss") and (counter or has(text, "per second")):
+            level = max(level, _FEW_EVENTS / 60)
+        elif trait.family == "errors" and has(text, "rate|ratio") and self._is_fraction(name):
+            level = max(level, trait.points / 100)
+        if trait.family not in ("latency", "errors") and not counter:
             level = max(level, self._peer_level(name))
         return trait.relative * level
 
@@ -177,6 +199,22 @@ class Metrics:
             return every, np.isin(every, times).astype(float)
 
         return Observation(component, "metrics", "reporting", _SILENCE, shift, 1.0, points)
+
+
+@cache
+def _in_context(names: tuple[str, ...]) -> dict[str, Trait]:
+    """The traits of one component's series."""
+    found = {name: trait_of(name) for name in names}
+    of_host = {name for name in names if has(words(name), "^node")}
+    own = {trait.label for name, trait in found.items() if name not in of_host}
+    shares = {found[name].label for name in names if is_percentage(name) and name not in of_host}
+    for name, trait in found.items():
+        # A share of the limit says more than an amount, and a pod's own series than its node's.
+        if name in of_host and trait.label in own:
+            found[name] = replace(trait, weight=trait.weight * _SECOND_HAND**2)
+        elif trait.kind in ("cpu", "memory") and trait.label in shares and not is_percentage(name):
+            found[name] = replace(trait, weight=trait.weight * _SECOND_HAND)
+    return found
 
 
 def _in_order(times: Times, values: Values) -> _Points:

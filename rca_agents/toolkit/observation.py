@@ -12,6 +12,12 @@ ABNORMAL = 0.3
 """The score from which a series counts as abnormal."""
 _HARMLESS_WEIGHT = 0.25
 """A fall in latency or in load is worth showing, but stays below `ABNORMAL`."""
+_SHAPES = {
+    "sustained": "",
+    "spike": ", briefly",
+    "ongoing": ", before the window",
+    "periodic": ", as it does at regular times",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Observation:
         text = f"{verb} from {quantity(shift.baseline, self.unit)} to {value}"
         if self.unit == "ms" and shift.share <= 0.5:
             text += f" in {shift.share:.0%} of calls"
-        return text + {"spike": ", briefly", "ongoing": ", before the window"}.get(shift.shape, "")
+        return text + _SHAPES[shift.shape]
 
     def reading(self) -> Reading:
         shift = self.shift

@@ -29,10 +29,18 @@ _FACETS = {
     "write": r"writes?",
     "space": r"space|full|capacity",
     "retransmission": r"retrans\w*|duplicat\w+",
+    "loss": r"loss|lost|drop\w*",
     "corruption": r"corrupt\w*",
     "connections": r"connections?|sessions?|pool",
     "spike": r"spikes?|bursts?",
 }
+_FOLLOWS = (
+    ("corruption", "loss"),
+    ("corruption", "retransmission"),
+    ("loss", "retransmission"),
+    ("space", "write"),
+)
+_CLEAR = 0.65
 _LEVELS: dict[Level, str] = {"node": r"node|host|machine", "container": r"container|pod"}
 _BRIEF = 150_000_000
 """Microseconds. A change that is over this soon is a spike, where a reason says so."""
@@ -72,28 +80,46 @@ def describe(lead: Observation) -> str:
 
 def best_fit(
     reasons: Sequence[str],
-    kind: Kind,
+    lead: Observation,
     evidence: Sequence[Observation],
-    level: Level,
+    *,
+    on_node: bool,
     database: bool,
 ) -> str | None:
-    """`evidence` has the strongest first."""
-    support = dict.fromkeys(_FACETS, 0.0)
-    same = [o for o in evidence if o.trait.kind == kind]
-    for observation in same:
-        for facet in observation.trait.facets:
-            support[facet] = max(support[facet], observation.strength / (same[0].strength or 1))
-    if same and same[0].shift.onset and same[0].shift.until:
-        support["spike"] = float(same[0].shift.until - same[0].shift.onset < _BRIEF)
+    """The reason whose kind, details and level agree best with the evidence."""
+    kind = lead.trait.kind
+    support = _support(lead, evidence)
+    level = "node" if on_node else "container"
 
     def fit(reason: str) -> float:
         meaning = _meaning(reason)
-        seen = max((o.strength for o in evidence if o.trait.kind == meaning.kind), default=0.0)
-        score = 4 * (meaning.kind == kind) + 2 * seen
+        alike = (o.strength for o in evidence if o.trait.kind == meaning.kind and o.trait.inside)
+        score = 4 * (meaning.kind == kind) + 2 * max(alike, default=0.0)
         score += 1.5 * (meaning.kind.startswith("network") and kind.startswith("network"))
         # A finer reason beats the plain one when its detail is at least half as clear as the fault.
-        score += sum(support[facet] - 0.5 for facet in meaning.facets)
+        details = [support[facet] - 0.5 for facet in meaning.facets]
+        score += min(details, default=0.0) + len(details) / 100
         score -= 2 * (meaning.level not in (None, level))
         return score + (0.5 if database else -0.5) * meaning.database
 
     return max(reasons, key=fit, default=None)
+
+
+def _support(lead: Observation, evidence: Sequence[Observation]) -> dict[str, float]:
+    """How clear each detail is, beside the fault itself."""
+    support = dict.fromkeys(_FACETS, 0.0)
+    for observation in evidence:
+        if observation.trait.kind == lead.trait.kind:
+            # Slow calls show that packets go astray, but not how.
+            clarity = observation.strength / (lead.strength or 1)
+            clarity *= 0.6 if observation.signal == "spans" else 1
+            for facet in observation.trait.facets & support.keys():
+                support[facet] = max(support[facet], min(clarity, 1))
+    # One fault brings another along: corrupt packets are lost, lost ones are sent again, and a
+    # disk fills by being written to.
+    for fault, effect in _FOLLOWS:
+        if support[fault] > _CLEAR:
+            support[effect] = min(support[effect], support[fault] - 0.1)
+    if lead.shift.onset and lead.shift.until:
+        support["spike"] = float(lead.shift.until - lead.shift.onset < _BRIEF)
+    return support

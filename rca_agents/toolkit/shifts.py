@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -38,6 +39,19 @@ class Window(NamedTuple):
         return int(times.searchsorted(self.start)), int(times.searchsorted(self.end, "right"))
 
 
+class Coverage(IntEnum):
+    """How much a signal can say about the window."""
+
+    QUIET = 0
+    """Nothing in the window, which is no surprise for a signal so sparse."""
+    LOST = 1
+    """Nothing in the window, though it is recorded at other times."""
+    SCANT = 2
+    """No history, and too little in the window to show a change."""
+    NO_HISTORY = 3
+    WITH_HISTORY = 4
+
+
 @dataclass(frozen=True)
 class Shift:
     direction: Direction
@@ -47,7 +61,7 @@ class Shift:
     """From 0 to 1: how unlike the baseline the change is, whatever its size."""
     onset: int | None = None
     until: int | None = None
-    shape: Literal["sustained", "spike", "ongoing"] = "sustained"
+    shape: Literal["sustained", "spike", "ongoing", "periodic"] = "sustained"
     """An ongoing change had begun before the window."""
     share: float = 1.0
     """Of the events between onset and end, the share that was affected."""

@@ -18,10 +18,12 @@ MEASURED: tuple[Signal, ...] = ("metrics", "spans", "logs")
 class Signals:
     def __init__(self, snapshot: Snapshot, window: Window, topology: Topology) -> None:
         self._topology = topology
+        spans = Spans(snapshot, window, topology)
+        traces = spans.traces if "spans" in snapshot.info.signals else None
         everything: dict[Signal, Metrics | Spans | Logs] = {
             "metrics": Metrics(snapshot, window),
-            "spans": Spans(snapshot, window, topology),
-            "logs": Logs(snapshot, window, topology),
+            "spans": spans,
+            "logs": Logs(snapshot, window, topology, traces),
         }
         self.sources = {s: source for s, source in everything.items() if s in snapshot.info.signals}
         self._observed: dict[tuple[str, Signal], list[Observation]] = {}

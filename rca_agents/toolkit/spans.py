@@ -10,26 +10,34 @@ from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit import traits
 from rca_agents.toolkit.columns import Rows, groups, largest
 from rca_agents.toolkit.events import MIN_EVENTS, Slots
+from rca_agents.toolkit.lines import FAILURE
 from rca_agents.toolkit.observation import Observation
-from rca_agents.toolkit.shifts import Marks, Shift, Window, median, ramp, saturate
-from rca_agents.toolkit.streams import Streams, coverage, usual_rows
+from rca_agents.toolkit.shifts import Coverage, Marks, Shift, Window, median, ramp, saturate
+from rca_agents.toolkit.streams import USUAL, Streams, coverage, usual_rows
 from rca_agents.toolkit.topology import Topology
 from rca_agents.toolkit.traces import Traces
 from rca_agents.toolkit.traits import Trait
 
 OWN_TIME = Trait("own time", "latency", "other", 0.8)
 GAP = Trait("the gap between caller and callee", "network", "network_delay", 1.0, relative=2)
-LOSSY_GAP = replace(GAP, kind="network_loss")
+_LOSSY_GAP = replace(GAP, kind="network_loss", facets=traits.PACKET_LOSS.facets)
 OWN_ERRORS = Trait("errors that began here", "errors", "code", 0.95, points=2)
 FAILED_CALLS = replace(OWN_ERRORS, label="failed calls", weight=0.7, relayed=True)
 UNANSWERED = Trait("calls without an answer", "errors", "crash", 0.95, points=5)
-SKIPPED = Trait("requests that skip a usual call", "errors", "code", 0.75, points=10, relayed=True)
+SKIPPED = Trait(
+    "requests that skip a usual call",
+    "errors",
+    "code",
+    0.75,
+    points=10,
+    relayed=True,
+    facets=traits.SILENT,
+)
+_REQUESTS = replace(traits.TRAFFIC, weight=0.55, relative=1)
 _ERRORS = replace(traits.ERRORS, points=2)
 
 _OPERATIONS = 20
 """The busiest operations of a component are followed."""
-_USUAL = 0.9
-"""A call that this share of requests makes is expected of all."""
 _NEGLIGIBLE_SHARE = 0.1
 _NEGLIGIBLE_MS = 5.0
 """A delay is small beside this share of a typical request, or this many milliseconds."""
@@ -67,17 +75,16 @@ class Spans:
         roots = self._traces.duration[self._usual & (self._traces.parent < 0)]
         return max(_NEGLIGIBLE_MS, _NEGLIGIBLE_SHARE * median(roots) if len(roots) else 0)
 
-    @property
-    def components(self) -> list[str]:
-        return list(self._rows)
+    def traces(self) -> Traces:
+        return self._traces
 
     @property
     def notes(self) -> list[str]:
         step = self._traces.step
         return [f"Spans were sampled: one whole trace in {step} was read."] if step > 1 else []
 
-    def coverage(self) -> tuple[bool, bool]:
-        return coverage(self._traces.start, self._window)
+    def coverage(self) -> Coverage:
+        return coverage(self._traces.start, self._slots, self._window)
 
     def observe(self, component: str) -> list[Observation]:
         rows = self._rows.get(component)
@@ -94,7 +101,7 @@ class Spans:
         traces, streams = self._traces, self._streams(component)
         entries = rows[traces.entry[rows]]
         times = traces.start[entries]
-        yield streams.rate("requests", traits.TRAFFIC, times)
+        yield streams.rate("requests", _REQUESTS, times)
         yield streams.share("errors", _ERRORS, times, traces.error[entries])
         yield streams.durations(
             "latency", traits.LATENCY, times, traces.duration[entries], self._negligible
@@ -152,9 +159,11 @@ class Spans:
     def _judged(self, gap: Observation, everyone: list[Observation]) -> Observation:
         shift = gap.shift
         if shift.direction == "up" and shift.share < _LOSSY_SHARE:
-            return replace(gap, trait=replace(LOSSY_GAP, relayed=gap.trait.relayed))
+            return replace(gap, trait=replace(_LOSSY_GAP, relayed=gap.trait.relayed))
         if shift.baseline is not None or gap.trait.relayed or len(everyone) < MIN_EVENTS:
             return gap
+        if len(gap.points()[0]) < MIN_EVENTS:
+            return gap  # The first calls on a link pay for the connection.
         usual = median(np.array([other.shift.baseline or other.shift.value for other in everyone]))
         confidence = ramp(shift.value / max(usual, 1.0), *_PEER_MULTIPLES)
         if confidence == 0:
@@ -182,7 +191,7 @@ class Spans:
         names = sorted(set(services))
         service = np.array([names.index(name) for name in services], np.int64)[traces.component]
         width = len(traces.operations)
-        kind = traces.component * width + traces.operation
+        kind = traces.kind
         spans_of = groups(kind)
         absences = []
         for key, children in groups(kind[traces.parent], traces.parent >= 0).items():
@@ -194,7 +203,7 @@ class Spans:
             for step, picked in largest(groups(steps), _OPERATIONS).items():
                 absent = np.ones(len(rows), dtype=bool)
                 absent[rows.searchsorted(traces.parent[children[picked]])] = False
-                if absent[usual].mean() <= 1 - _USUAL:
+                if absent[usual].mean() <= 1 - USUAL:
                     callee, operation = names[step // width], traces.operations[step % width]
                     absences.append(
                         (traces.components[key // width], callee, operation, rows, absent)
@@ -207,6 +216,8 @@ class Spans:
         for owner, callee, operation, rows, absent in self._absences:
             if owner != component or self._is_call(owner, callee, rows):
                 continue
+            if FAILURE.search(operation):
+                continue  # An error handler that no longer runs is good news.
             # A request that gives up after a failed call has an explanation.
             marks = absent & ~traces.child_failed[rows]
             name = f"skipped[{operation or callee}]"

@@ -9,8 +9,24 @@ from rca_agents.schema.vocabulary import Signal
 from rca_agents.toolkit.columns import groups
 from rca_agents.toolkit.events import MIN_EVENTS, Slots, duration_shift, rate_shift, share_shift
 from rca_agents.toolkit.observation import Observation
-from rca_agents.toolkit.shifts import MINUTE, Marks, Times, Values, Window, median, saturate
+from rca_agents.toolkit.shifts import (
+    MINUTE,
+    Coverage,
+    Marks,
+    Times,
+    Values,
+    Window,
+    median,
+    ramp,
+    saturate,
+)
 from rca_agents.toolkit.traits import Trait
+
+_PARTIAL = 0.7
+_EXPECTED = 20
+"""This many events would be missed, and are enough to show a change."""
+USUAL = 0.9
+"""A step that this share of requests takes is expected of all."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,8 @@ class Streams:
         half = max(trait.relative * (shift.baseline or 0), negligible)
         # A slowdown of some calls weighs by its effect on the mean.
         size = saturate(shift.change * min(1, 2 * shift.share), half)
+        # Queues and pauses slow a few calls in any busy system.
+        size *= _PARTIAL + (1 - _PARTIAL) * ramp(shift.share, 0.2, 0.8)
         points = self._summary(times, values, median)
         return Observation(self.component, self.signal, name, trait, shift, size, points, "ms")
 
@@ -71,10 +89,14 @@ class Streams:
         return points
 
 
-def coverage(times: Times, window: Window) -> tuple[bool, bool]:
-    """Whether the window has events, and whether it has a baseline."""
+def coverage(times: Times, slots: Slots, window: Window) -> Coverage:
     low, high = window.bounds(times)
-    return high > low, high > low and len(times) - (high - low) >= MIN_EVENTS
+    if low == high:
+        expected = slots.volume.mean() * (window.end - window.start) / slots.width if low else 0
+        return Coverage.LOST if expected >= _EXPECTED or not low else Coverage.QUIET
+    if len(times) - (high - low) >= max(MIN_EVENTS, (high - low) / 20):
+        return Coverage.WITH_HISTORY
+    return Coverage.NO_HISTORY if high - low >= _EXPECTED else Coverage.SCANT
 
 
 def usual_rows(times: Times, window: Window) -> Marks:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Family
+from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.topology import Topology
 from rca_agents.toolkit.traits import has, trait_of, words
 
@@ -17,17 +18,34 @@ _COMPLAINTS: dict[Family, str] = {
 class Complaint:
     component: str
     family: Family | None
+    measured: bool
+    """Whether the window has a series that could show it."""
+    severity: float
+    """The highest score among those series."""
 
 
-def complaint_of(incident: Incident, topology: Topology) -> Complaint | None:
+def complaint_of(incident: Incident, topology: Topology, signals: Signals) -> Complaint | None:
+    family: Family | None
     if incident.symptom:
         component = topology.resolve(incident.symptom.component)
-        metric = incident.symptom.metric
-        family = trait_of(metric).family if metric else None
-        return Complaint(component, None if family == "other" else family) if component else None
-    named = topology.named_in(incident.question)
-    if not named:
+        metric = incident.symptom.metric or ""
+        family = trait_of(metric).family
+        family = _family(metric) if family == "other" else family
+    else:
+        component = next(iter(topology.named_in(incident.question)), None)
+        family = _family(incident.question.lower().replace((component or "").lower(), " ", 1))
+    if component is None:
         return None
-    rest = words(incident.question.replace(named[0], " "))
-    families = [family for family, pattern in _COMPLAINTS.items() if has(rest, pattern)]
-    return Complaint(named[0], families[0] if len(families) == 1 else None)
+    about = [
+        observation
+        for name in (component, *topology.pods(component))
+        for observation in signals.own(name)
+        if family in (None, observation.trait.family)
+    ]
+    severity = max((o.score for o in about if o.harmful), default=0.0)
+    return Complaint(component, family, bool(about), severity)
+
+
+def _family(text: str) -> Family | None:
+    families = [family for family, pattern in _COMPLAINTS.items() if has(words(text), pattern)]
+    return families[0] if len(families) == 1 else None

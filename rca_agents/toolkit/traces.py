@@ -26,6 +26,8 @@ class Traces:
     start: Times
     duration: Values
     error: Marks
+    key: Codes
+    trace: Codes
     parent: Rows
     """-1 for a root, and for a span whose parent was not recorded."""
     component: Codes
@@ -37,8 +39,7 @@ class Traces:
 
     @classmethod
     def read(cls, snapshot: Snapshot, window: Window) -> "Traces":
-        info = snapshot.info.signals.get("spans")
-        total = info.rows if info else 0
+        total = snapshot.info.signals["spans"].rows
         part = excerpt(snapshot.table("spans"), "start", total, window, _BASELINE_SPANS)
         step = max(1, ceil(part.size / _MOST_SPANS))
         trace = pl.col("trace_id").fill_null(pl.col("span_id"))
@@ -51,16 +52,14 @@ class Traces:
                 "duration",
                 pl.col("error").fill_null(False),
                 pl.col("start").dt.epoch("us"),
-                own=_identity("span_id"),
-                parent=_identity("parent_id"),
+                key=span_key("span_id").fill_null(0),
+                trace=trace_key().fill_null(0),
+                parent=span_key("parent_id"),
             )
             .collect(engine="streaming")
-            .sort("start", "own", "duration")
-            .with_row_index()
+            .sort("start", "key", "duration")
         )
-        parents = frame.select(parent="own", row="index").unique("parent", keep="first")
-        linked = frame.select("parent").join(parents, "parent", "left", maintain_order="left")
-        parent = linked["row"].cast(pl.Int64).fill_null(-1).to_numpy()
+        parent = _positions(frame["parent"], frame["key"])
         operation, raw = encode(frame["operation"])
         # Ids in an operation's name would make each call an operation of its own.
         general = pl.Series(raw, dtype=pl.String).str.replace_all(_VARIABLE_PART, "*")
@@ -69,12 +68,23 @@ class Traces:
             frame["start"].to_numpy(),
             frame["duration"].to_numpy(),
             frame["error"].to_numpy(),
+            frame["key"].to_numpy(),
+            frame["trace"].to_numpy(),
             np.where(parent == np.arange(len(parent)), -1, parent),
             *encode(frame["component"]),
             merged[operation],
             operations,
             step,
         )
+
+    def rows_of(self, keys: Codes) -> Rows:
+        """-1 for a span that was not read."""
+        return _positions(pl.Series(keys), pl.Series(self.key))
+
+    @cached_property
+    def kind(self) -> Codes:
+        """A number for each operation of each component."""
+        return self.component * len(self.operations) + self.operation
 
     @cached_property
     def caller(self) -> Codes:
@@ -120,7 +130,20 @@ class Traces:
         return np.bincount(self.parent + 1, values, len(values) + 1)[1:].astype(float)
 
 
-def _identity(column: str) -> pl.Expr:
+def trace_key() -> pl.Expr:
+    return _key("trace_id", pl.col("trace_id").hash(seed=1))
+
+
+def span_key(column: str) -> pl.Expr:
     """Span ids need only be unique within a trace."""
-    both = pl.col("trace_id").hash(seed=1) ^ pl.col(column).hash(seed=2)
-    return pl.when(pl.col(column).is_not_null()).then(both)
+    return _key(column, pl.col("trace_id").hash(seed=1) ^ pl.col(column).hash(seed=2))
+
+
+def _key(column: str, hashed: pl.Expr) -> pl.Expr:
+    return pl.when(pl.col(column).is_not_null()).then(hashed.reinterpret(signed=True))
+
+
+def _positions(wanted: pl.Series, keys: pl.Series) -> Rows:
+    known = keys.to_frame("key").with_row_index().unique("key", keep="first")
+    found = wanted.to_frame("key").join(known, "key", "left", maintain_order="left")
+    return found["index"].cast(pl.Int64).fill_null(-1).to_numpy()

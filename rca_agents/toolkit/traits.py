@@ -35,6 +35,8 @@ def _facets(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+SILENT = _facets("silent")
+"""Work was left undone, and nothing reported a failure."""
 CPU = Trait("CPU usage", "cpu", "cpu", 1.0)
 JVM_CPU = Trait("JVM CPU load", "jvm", "cpu", 1.0, facets=_facets("jvm"))
 MEMORY = Trait("memory usage", "memory", "memory", 1.0, relative=0.25, points=8)
@@ -48,7 +50,9 @@ DISK_SPACE = Trait(
     "disk space usage", "disk", "disk", 1.0, relative=0.12, points=5, facets=_facets("space")
 )
 NETWORK_DELAY = Trait("network delay", "network", "network_delay", 1.0)
-PACKET_LOSS = Trait("packet loss", "network", "network_loss", 0.95, relative=3, points=1)
+PACKET_LOSS = Trait(
+    "packet loss", "network", "network_loss", 0.95, relative=3, points=1, facets=_facets("loss")
+)
 RETRANSMISSION = replace(
     PACKET_LOSS, label="packet retransmission", weight=0.9, facets=_facets("retransmission")
 )
@@ -67,7 +71,9 @@ BACKLOG = Trait("backlog", "other", "other", 0.6, relative=2, relayed=True)
 LATENCY = Trait("latency", "latency", "other", 1.0, inside=False, relative=0.5)
 ERRORS = Trait("errors", "errors", "code", 1.0, inside=False, points=0.5)
 SUCCESS = replace(ERRORS, label="success rate", harmful=-1, relative=0.005)
-TRAFFIC = Trait("traffic", "traffic", "load", 0.7, inside=False, harmful=0, relative=0.5)
+TRAFFIC = Trait("traffic", "traffic", "load", 0.8, inside=False, harmful=0, relative=0.7)
+FALLING_TRAFFIC = 0.5
+"""The weight of a fall in traffic, which nearly any fault brings about."""
 SETTING = Trait("setting", "other", "other", 0.2, harmful=0)
 UNKNOWN = Trait("", "other", "other", 0.6, harmful=0, relayed=True)
 
@@ -159,6 +165,10 @@ def trait_of(name: str) -> Trait:
     trait = next((t for rule, t in _RULES if all(has(text, part) for part in rule)), UNKNOWN)
     if trait.harmful == 1 and trait.inside and has(text, _SPARE):
         return replace(trait, harmful=-1, label=f"spare {trait.label.removesuffix(' usage')}")
+    if trait is LATENCY:
+        # A far tail rests on a request or two, and a client's latency is that of its callees.
+        tail = 0.75 if has(text, r"p 99\d*|99|max") else 0.9 if has(text, r"p 9\d") else 1.0
+        return replace(trait, weight=tail * (0.7 if has(text, "client|upstream") else 1))
     return trait
 
 

@@ -1,0 +1,93 @@
+"""Whether there is a fault, how many, and what the data cannot tell."""
+
+from dataclasses import dataclass
+
+from rca_agents.schema.incident import Incident
+from rca_agents.schema.vocabulary import Signal, Verdict
+from rca_agents.toolkit.blame import Judged
+from rca_agents.toolkit.observation import ABNORMAL
+from rca_agents.toolkit.shifts import Coverage
+from rca_agents.toolkit.signals import MEASURED, Signals
+from rca_agents.toolkit.symptom import Complaint
+from rca_agents.toolkit.topology import Topology
+
+FAULT = 0.45
+"""The score from which the first suspect is a fault."""
+_ANOTHER_FAULT = 0.55
+"""A second fault must be clearer, since what the first set off is not always recognised."""
+_SATURATED = 90
+"""A resource that stays above this percentage may be exhausted, whether or not it changed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    causes: list[Judged]
+    signals: tuple[Signal, ...]
+    missing: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def conclude(
+    ranking: list[Judged],
+    signals: Signals,
+    topology: Topology,
+    incident: Incident,
+    complaint: Complaint | None,
+) -> Outcome:
+    coverage = {signal: source.coverage() for signal, source in signals.sources.items()}
+    present = tuple(signal for signal, state in coverage.items() if state >= Coverage.SCANT)
+    bare = [signal for signal in present if coverage[signal] < Coverage.WITH_HISTORY]
+    notes = [note for source in signals.sources.values() for note in source.notes]
+    if bare:
+        notes.append(
+            f"There is no history of {' or '.join(bare)} outside the window, so the baseline is "
+            "the window's own first part. A fault that was there throughout would not show."
+        )
+    if incident.symptom and complaint is None:
+        notes.append(f"The symptom's component, {incident.symptom.component}, is not in the data.")
+
+    causes = _causes(ranking)
+    gaps = [f"{s} in the window" for s, state in coverage.items() if state == Coverage.LOST]
+    if not present:
+        gaps = gaps or ["metrics, spans or logs in the window"]
+    elif len(bare) == len(present) and not causes:
+        steady = Coverage.NO_HISTORY in coverage.values() and not _saturated(signals, topology)
+        if complaint or not steady:
+            gaps.append("telemetry from before the window, as a baseline")
+    if complaint and not causes:
+        if not complaint.measured:
+            about = complaint.family or "telemetry"
+            gaps.append(f"{about} of {complaint.component} in the window")
+        elif complaint.severity >= FAULT:
+            absent = [signal for signal in MEASURED if signal not in present] or ["finer telemetry"]
+            gaps.append(f"{' or '.join(absent)} that would show why {complaint.component} changed")
+    verdict: Verdict = "fault" if causes else "inconclusive" if gaps else "no_fault"
+    return Outcome(verdict, causes, present, tuple(gaps), tuple(notes))
+
+
+def _causes(ranking: list[Judged]) -> list[Judged]:
+    first, *others = [entry for entry in ranking if entry.victim_of is None] or [None]
+    if first is None or first.score < FAULT:
+        return []
+    return [first, *(e for e in others if e and e.score >= _ANOTHER_FAULT and _apart(e, first))]
+
+
+def _apart(entry: Judged, first: Judged) -> bool:
+    """Whether it stands as a fault of its own: by what is inside it, by its time, or as an equal."""
+    candidate = entry.candidate
+    if candidate.inside >= ABNORMAL and candidate.lead.shift.share >= 0.5:
+        return candidate.resources >= ABNORMAL or entry.score >= 0.85 * first.score
+    if candidate.inside >= ABNORMAL:
+        return candidate.resources >= ABNORMAL or not candidate.overlaps(first.candidate)
+    return first.candidate.inside < ABNORMAL and entry.score >= 0.85 * first.score
+
+
+def _saturated(signals: Signals, topology: Topology) -> bool:
+    return any(
+        o.unit == "%"
+        and o.trait.harmful > 0
+        and o.shift.value >= (10 * o.trait.points if o.trait.family == "errors" else _SATURATED)
+        for name in topology.names
+        for o in signals.own(name)
+    )
