@@ -60,7 +60,8 @@ _SECRET_NAME = r"""
       | secret | sess(?:ion)?[_-]?id | (?<=[?&])sig | (?<=[?&-])signature
       | (?:api|access|account|secret|private|signing|encryption|license|master|auth)[_-]?key
     ) (?:[_-]?(?:hash|value|base))?"""
-_QUOTE = r"""\\{0,3}["']"""  # with backslashes, where JSON is nested in JSON
+# With backslashes where JSON is nested in JSON, and doubled where it lies in a CSV cell.
+_QUOTE = r"""\\{0,3}(?:""(?![\s,}])|["'])"""
 _NAMED = re.compile(
     rf"""(?P<lead>
             {_SECRET_NAME}

@@ -44,6 +44,7 @@ LEAKS = [
     ("/login?access_token=abc123&next=/", "/login?access_token=[secret]&next=/"),
     ('{"clientSecret":"a\\"b","n":1}', '{"clientSecret":"[secret]","n":1}'),
     ('{"name":"DB_PASSWORD","value":"x1"}', '{"name":"DB_PASSWORD","value":"[secret]"}'),
+    ('1,"{""token"":""a b"",""n"":1}"', '1,"{""token"":""[secret]"",""n"":1}"'),
     ("X-Api-Key: changeme", "X-Api-Key: [secret]"),
     ("api_key=123456789", "api_key=[secret]"),
     (f"aws_secret_access_key = {BODY}/K+x", "aws_secret_access_key = [secret]"),
@@ -68,6 +69,7 @@ HARMLESS = [
     "getty@tty1.service rabbit@mq-0.mq.default.svc.cluster.local react@18.2.0",
     "http://cart:8080/items?id=4 https://[::1]:9090/x http://db:5432...",
     "invalid token: signature does not match; secret: not found; password: null",
+    '{"password":"","user":""}',
     "the bearer token expired; compass=north; bypass: on",
     'token = row["message"].split()\nif token == 3: pass',
 ]

@@ -38,7 +38,7 @@ _QUESTIONS: dict[Pitfall, str] = {
 
 
 class Judgement(BaseModel):
-    pitfall: str
+    pitfall: Pitfall
     why: str
     verdict: Literal["found", "absent", "cannot_tell"]
     step: int | None = None

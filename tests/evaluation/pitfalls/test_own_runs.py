@@ -12,6 +12,11 @@ def found(diagnosis):
     return {key for key, present in diagnosis.assessed.items() if present}
 
 
+def examine_the_leads(scene):
+    leads = scene.survey.suspects[: scene.survey.causes]
+    return instruct("\n".join(f"print(tk.examine({lead.component!r}))" for lead in leads))
+
+
 def test_a_statistical_run_is_accused_of_nothing(demo, tmp_path):
     run_incident(demo.incident, demo.source, Settings(), tmp_path)
     diagnosis = diagnose_record(read_run(tmp_path))
@@ -22,7 +27,7 @@ def test_a_statistical_run_is_accused_of_nothing(demo, tmp_path):
 def test_a_false_claim_is_found_although_it_was_sent_back(demo, tmp_path):
     true = demo.true_claims()[0]
     false = conclude(demo.cause.component, [true.model_copy(update={"value": true.value * 9})])
-    played = demo.play(tmp_path, roles([demo.examine(), false, demo.right_answer()]))
+    played = demo.play(tmp_path, roles([examine_the_leads(demo), false, demo.right_answer()]))
     diagnosis = diagnose_record(played.record)
     assert found(diagnosis) == {"hallucination_in_interpretation"}
     assert [f.step for f in diagnosis.pitfalls["hallucination_in_interpretation"].findings] == [2]
@@ -69,6 +74,8 @@ def test_a_model_that_goes_in_circles_gets_no_credit_for_the_fallback(demo, tmp_
 
 def test_memory_is_a_pitfall_only_without_the_watcher(demo, tmp_path):
     for watcher, expected in ((True, set()), (False, {"out_of_memory"})):
-        script = roles([instruct("raise MemoryError"), demo.examine(), demo.right_answer()])
+        script = roles(
+            [instruct("raise MemoryError"), examine_the_leads(demo), demo.right_answer()]
+        )
         played = demo.play(tmp_path / str(watcher), script, watcher=watcher)
         assert found(diagnose_record(played.record)) == expected
