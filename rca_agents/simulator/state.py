@@ -57,6 +57,7 @@ def _pods(
     pods = {name: flow.stacked(system, name) for name in flow.pods[system.entry.name]}
     usual = usual_requests(system)
     busy = pods["requests"] / [[usual[owner.name] / len(owner.pods)] for owner in system.owners]
+    busy = busy * (1 - stress.down)
     stores = np.array([[owner.role == "database"] for owner in system.owners])
     age, up = clock.epochs - clock.epochs[0], 1 - stress.down
     backup = stores * ((age + level(0, 3600)) % 3600 < _BACKUP_SECONDS)
@@ -77,6 +78,8 @@ def _pods(
         "restarts": np.cumsum(started, axis=1, dtype=float),
         "replicas": knob("replicas"),
         "cpu": pods["cpu"] * up,
+        "latency": pods["latency"] * up,
+        "errors": np.maximum(pods["errors"], stress.down),
         "throttled": np.maximum(0, pods["load"] + stress.cpu - 0.9),
         "memory": towards_full(memory, 0.95 * stress.inside("memory") + 0.3 * stress.heap_full),
         "heap": towards_full(0.25 + 0.3 * sawtooth, 2 * stress.heap_full),

@@ -90,9 +90,9 @@ def constraint(random: Random, variant: int) -> Task:
 
 def unmeasured_constraint(random: Random, variant: int) -> Task:
     task, constraints = _audit(random, breach=False)
-    subject = pick(random, constraints).subject
-    require(subject in _ONLY_IN_METRICS)
-    tables = without_metric(task.tables, subject)
+    subjects = [rule.subject for rule in constraints if rule.subject in _ONLY_IN_METRICS]
+    require(subjects)
+    tables = without_metric(task.tables, pick(random, subjects))
     return replace(task, tables=tables, label=Label(verdict="inconclusive"))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rca_agents.simulator.flow import Flow
-from rca_agents.simulator.suite.plant import Edit, nice
+from rca_agents.simulator.suite.plant import Edit, ample_timeout, nice
 from rca_agents.simulator.system import Random, Service, System, pick
 
 TRIGGERS = ("version", "cpu_limit", "pool_size", "cache_size_mb", "timeout_ms", "flag")
@@ -40,21 +40,24 @@ def trigger(random: Random, system: System, healthy: Flow, field: str, tick: int
         return replace(edit, knob=f"fanout.{callee}", value=int(random.integers(3, 7)))
     usual = service.settings[field]
     if field == "timeout_ms":
-        slowest = max(healthy.latency[callee][tick] for callee in system.callees(name))
-        return _set(edit, usual, slowest * random.uniform(1, 1.6))
+        return _set(edit, usual, _slowest(system, healthy, name, tick) * random.uniform(1, 1.6))
     return _set(edit, usual, usual / (overload if field == "cpu_limit" else random.uniform(3.5, 8)))
 
 
-def decoy(random: Random, system: System, tick: int, among: list[str]) -> Edit:
+def decoy(random: Random, system: System, healthy: Flow, tick: int, among: list[str]) -> Edit:
     """A change to one of these services that it has room for."""
     service = system.named[pick(random, among)]
     fields = [field for field in TRIGGERS if service in candidates(system, field)]
+    fields += ["timeout_ms"] * ("timeout_ms" in fields)
     field = pick(random, fields if random.random() < 0.7 else list(_INERT))
     edit = _blank(random, service.name, field, tick)
     if field not in service.settings:
         return edit
-    factors = {"timeout_ms": (0.5, 0.6, 2), "cpu_limit": (0.85, 1.2), "cache_size_mb": (0.9, 1.2)}
     usual = service.settings[field]
+    if field == "timeout_ms":  # often a deep cut, so that a change's size does not give it away
+        ample = ample_timeout(random, _slowest(system, healthy, service.name, tick))
+        return _set(edit, usual, ample if ample < usual / 2 else usual * pick(random, (0.6, 2)))
+    factors = {"cpu_limit": (0.85, 1.2), "cache_size_mb": (0.9, 1.2)}
     return _set(edit, usual, usual * pick(random, factors.get(field, (0.7, 0.8))))
 
 
@@ -62,6 +65,10 @@ def reverted(system: System, edit: Edit, tick: int) -> Edit:
     usual = system.named[edit.service].settings.get(edit.knob or "", 1.0)
     usual = {"retries": 0, "circuit": 0, "rate_limit": 1e9}.get(edit.field.split(".")[0], usual)
     return replace(edit, tick=tick, old=edit.new, new=edit.old, value=usual, lag=0)
+
+
+def _slowest(system: System, healthy: Flow, name: str, tick: int) -> float:
+    return float(max(healthy.latency[callee][tick] for callee in system.callees(name)))
 
 
 def _blank(random: Random, service: str, field: str, tick: int) -> Edit:

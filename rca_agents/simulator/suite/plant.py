@@ -12,6 +12,8 @@ from rca_agents.simulator.flow import Flow, Knobs, Turn, solve
 from rca_agents.simulator.system import Array, Clock, Random, Service, System, pick
 from rca_agents.simulator.topology import random_system
 
+_LIBRARY_TIMEOUT_MS = 30_000  # half the services never changed their client's default
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -56,6 +58,10 @@ def nice(value: float) -> int:
     return max(1, int(float(f"{value:.2g}")))
 
 
+def ample_timeout(random: Random, slowest_ms: float) -> int:
+    return 100 * int(np.ceil(slowest_ms * random.uniform(12, 25) / 100))
+
+
 def configured_system(random: Random) -> System:
     """Each setting leaves room at the usual load."""
     system = replace(random_system(random, pods=False), cycle=random.uniform(0.1, 0.25))
@@ -69,7 +75,8 @@ def configured_system(random: Random) -> System:
             settings["replicas"] = int(random.integers(2, 5))
         if callees:
             slowest = max(idle.latency[callee][0] for callee in callees)
-            settings["timeout_ms"] = 100 * np.ceil(slowest * random.uniform(12, 25) / 100)
+            fitted = ample_timeout(random, slowest)
+            settings["timeout_ms"] = pick(random, (fitted, max(fitted, _LIBRARY_TIMEOUT_MS)))
         if any(system.named[callee].role == "database" for callee in callees):
             settings["pool_size"] = pick(random, (20, 30, 40, 50))
         if service.role == "cache":

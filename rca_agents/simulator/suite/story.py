@@ -111,9 +111,9 @@ def _decoys(random: Random, story: Story, ticks: Sequence[int]) -> list[Edit]:
     names = list(story.system.named)
     if story.trigger:  # the likeliest scapegoats are those that will suffer
         names += 3 * sorted(story.system.upstream(story.trigger.service))
-    found = []
+    found, calm = [], story.plant.run([])[0]
     for tick in ticks:
-        edit = decoy(random, story.system, tick, names)
+        edit = decoy(random, story.system, calm, tick, names)
         if (edit.service, edit.field) not in used:
             used.add((edit.service, edit.field))
             found.append(edit)
