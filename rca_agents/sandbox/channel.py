@@ -4,6 +4,7 @@ It takes jupyter_client's session but not its clients, which run an event loop, 
 any size, and cannot also wait on the kernel's output pipe.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -14,12 +15,14 @@ import zmq
 from jupyter_client.session import Session
 
 from rca_agents.sandbox import limits
-from rca_agents.sandbox.process import KernelProcess
+from rca_agents.sandbox.process import Ending, KernelProcess
 from rca_agents.sandbox.transcript import Transcript
 
 _TICK_MILLISECONDS = 20
 """How soon a wait notices that the kernel has ended or that time is up."""
 _QUEUED_MESSAGES = 8
+_DYING_SECONDS = 2.0
+"""A kernel's connections close a little before its exit code, the better reason, is known."""
 _PIPE_BYTES = limits.MIB
 """The most that a pipe can hold, so one read gets all that was written before it."""
 
@@ -31,6 +34,8 @@ class Channel:
         self._request, self._answered = "", False
         self._context = zmq.Context()
         self._poller = zmq.Poller()
+        self._monitors: list[zmq.Socket[bytes]] = []
+        self._given_up_at = math.inf
         self._shell = self._connect(zmq.DEALER, "shell")
         self._iopub = self._connect(zmq.SUB, "iopub")
         self._iopub.subscribe(b"")
@@ -40,6 +45,8 @@ class Channel:
         socket: zmq.Socket[bytes] = self._context.socket(kind)
         socket.setsockopt(zmq.MAXMSGSIZE, limits.MESSAGE_BYTES)
         socket.setsockopt(zmq.RCVHWM, _QUEUED_MESSAGES)
+        self._monitors.append(socket.get_monitor_socket(zmq.EVENT_DISCONNECTED))
+        self._poller.register(self._monitors[-1], zmq.POLLIN)
         socket.connect(f"ipc://{self._process.sockets[name]}")
         self._poller.register(socket, zmq.POLLIN)
         return socket
@@ -68,10 +75,16 @@ class Channel:
         """Gather output until `done`. False if the deadline or the kernel's end came first."""
         while not done() and time.monotonic() < deadline and not self._process.ended():
             for source, _ in self._poller.poll(_TICK_MILLISECONDS):
-                if isinstance(source, zmq.Socket):
+                if source in self._monitors:
+                    self._poller.unregister(source)
+                    self._given_up_at = time.monotonic() + _DYING_SECONDS
+                elif isinstance(source, zmq.Socket):
                     self._receive(source, transcript)
                 else:
                     self._read(transcript)
+            if time.monotonic() > self._given_up_at and not self._process.ended():
+                reason = "the kernel hung up, or sent a message over the limit"
+                self._process.stop(Ending("kernel_died", reason))
         self._read(transcript)
         return bool(done())
 
@@ -91,4 +104,6 @@ class Channel:
             transcript.add_message(message, sum(map(len, frames)))
 
     def close(self) -> None:
+        for socket in (self._shell, self._iopub):
+            socket.disable_monitor()  # else an event for a closed monitor can block ZeroMQ's thread
         self._context.destroy(linger=0)

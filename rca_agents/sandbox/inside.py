@@ -7,6 +7,7 @@ it, and survives a crash. A cell can undo the trimming done here, so the host ch
 
 import faulthandler
 import gc
+import io
 import json
 import linecache
 import os
@@ -46,6 +47,7 @@ def load(preamble: str) -> None:
 
 
 def _clip(text: str) -> str:
+    text = text.encode(errors="replace").decode()  # a lone surrogate cannot be sent
     half = limits.KEPT_OUTPUT // 4
     if len(text) <= 2 * half:
         return text
@@ -60,6 +62,15 @@ def _stack_trace(error: BaseException) -> str:
     if frames is None and not isinstance(error, SyntaxError):
         frames = error.__traceback__
     return _clip("".join(traceback.format_exception(type(error), error, frames)))
+
+
+def _reopen_streams() -> None:
+    """ipykernel flushes them before it replies, and never replies if a cell has closed one."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        stream = getattr(sys, name)
+        if stream is None or getattr(stream, "closed", False):
+            raw = io.FileIO(descriptor, "w", closefd=False)
+            setattr(sys, name, io.TextIOWrapper(raw, write_through=True))
 
 
 def _bounded(data: _Message) -> _Message:
@@ -110,7 +121,7 @@ class _Shell(ZMQInteractiveShell):
 
     showsyntaxerror = showindentationerror = showtraceback
 
-    def system_piped(self, cmd: str) -> None:
+    def system(self, cmd: str) -> None:
         self.system_raw(cmd)  # `!command`, without the terminal that the sandbox does not have
 
     def ask_exit(self) -> None:
@@ -131,7 +142,8 @@ class _Kernel(IPythonKernel):
         names = [
             name
             for name, value in list(_Shell.instance().user_ns.items())
-            if not str(name).startswith("_") and _preloaded.get(name, _preloaded) is not value
+            if isinstance(name, str) and name.isidentifier() and not name.startswith("_")
+            if name not in _preloaded or _preloaded[name] is not value
         ]
         return metadata | {"variables": names[: limits.VARIABLES]}
 
@@ -194,6 +206,7 @@ def main(descriptor: int) -> None:
     sys.modules["debugpy"] = None  # type: ignore[assignment]  # slow to import, and never used
     app.initialize([])
     cast(ZMQDisplayPublisher, _Shell.instance().display_pub).register_hook(_print_display)
+    _Shell.instance().events.register("post_execute", _reopen_streams)
     gc.freeze()
     gc.enable()
     try:

@@ -92,10 +92,11 @@ class KernelProcess:
         if reason := self._excess(len(pids), sum(threads for _, threads in each)):
             self.stop(Ending("error", reason))
         forked = len(pids) > (3 if self._isolation == "bubblewrap" else 1)
-        sizes = map(usage.memory_share, pids) if thorough and forked else (m for m, _ in each)
-        memory = sum(sizes) + self._files.memory_bytes
-        self.peak_memory = max(self.peak_memory, memory)
-        return memory
+        sizes = list(map(usage.memory_share, pids)) if thorough and forked else [m for m, _ in each]
+        # The quick sum counts twice what forks share, so it is no peak to report.
+        certain = max(sizes) if forked and not thorough else sum(sizes)
+        self.peak_memory = max(self.peak_memory, certain + self._files.memory_bytes)
+        return sum(sizes) + self._files.memory_bytes
 
     def _excess(self, processes: int, threads: int) -> str | None:
         written = self._files.scratch_bytes
