@@ -153,21 +153,23 @@ def _logs(random: np.random.Generator, at: int, scale: float) -> pl.DataFrame:
     took = pl.Series(
         (random.lognormal(4, 0.4, count) * np.where(_faulty(hosts, seconds), 4, 1)).astype(int)
     )
-    request = (
-        "IPAddress POST /UOCP/person/ServiceTest" + _digits(random, count, 1) + ".json HTTP/1.1 200 "
-        + _digits(random, count, 4) + " k6/0.29.0 (https://k6.io/) " + took.cast(pl.String)
-    )  # fmt: skip
-    collection = (
-        _digits(random, count, 7) + ".115: [GC (Allocation Failure) [ParNew: " + _digits(random, count, 6)
-        + "K->" + _digits(random, count, 4) + "K(943744K), 0.0" + _digits(random, count, 6) + " secs]"
-    )  # fmt: skip
+    request = pl.format(
+        "IPAddress POST /UOCP/person/ServiceTest{}.json HTTP/1.1 200 {} "
+        "k6/0.29.0 (https://k6.io/) {}",
+        *(_digits(random, count, length) for length in (1, 4)),
+        took,
+    )
+    collection = pl.format(
+        "{}.115: [GC (Allocation Failure) [ParNew: {}K->{}K(943744K), 0.0{} secs]",
+        *(_digits(random, count, length) for length in (7, 6, 4, 6)),
+    )
     is_gc = pl.Series(random.random(count) < 0.05)
     return pl.select(
         log_id=pl.Series([random.bytes(16 * count)]).bin.encode("hex").str.extract_all(".{32}")[0],
         timestamp=pl.Series(seconds.astype(np.int64)),
         cmdb_id=hosts,
         log_name=pl.when(is_gc).then(pl.lit("gc")).otherwise(pl.lit("localhost_access_log")),
-        value=collection.zip_with(is_gc, request),
+        value=pl.when(is_gc).then(collection).otherwise(request),
     )
 
 

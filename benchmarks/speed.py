@@ -101,11 +101,12 @@ def cost_row(name: str, cost: Cost, fault: Fault | None = None) -> str:
     if fault:
         causes = [cause["component"] for cause in json.loads(cost.output)["causes"]]
         found = "yes" if causes[:1] == [fault.host] else f"no: {', '.join(causes) or 'none named'}"
-    return f"| {name} | {cost.seconds:.2f} | {cost.cpu_seconds:.2f} | {cost.peak_bytes / GIB:.2f} | {found} |"
+    figures = (cost.seconds, cost.cpu_seconds, cost.peak_bytes / GIB)
+    return f"| {name} | {' | '.join(f'{figure:.2f}' for figure in figures)} | {found} |"
 
 
 def target_row(name: str, value: float, most: float) -> str:
-    return f"| {name} | {value:.2f} | {most:g} | {'yes' if value <= most else 'NO'} |"
+    return f"| {name} | {round(value, 2):g} | {most:g} | {'yes' if value <= most else 'NO'} |"
 
 
 def benchmark(folder: Path, scale: float, repeats: int, ten_times: bool) -> Iterator[str]:

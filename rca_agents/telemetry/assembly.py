@@ -13,6 +13,7 @@ from rca_agents.telemetry.limits import MAX_SERIES
 from rca_agents.telemetry.reconciliation import drop_repeats, unify_names
 from rca_agents.telemetry.selection import MAPPING_HINT, Piece, Selection, naming
 from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.telemetry.tabular.encoding import check_expansion
 from rca_agents.telemetry.tabular.table import BLOCK_BYTES
 from rca_agents.telemetry.writer import complete
 
@@ -30,14 +31,13 @@ def assemble(selection: Selection, pieces: list[Piece], folder: Path) -> list[Co
         for part in one.parts
     ]
     repeated = drop_repeats(parts) + sum(one.repeated for one in conversions)
-    aliases = {alias: name for one in conversions for alias, name in one.aliases.items()}
-    unify_names(folder, aliases | selection.mapping.aliases)
+    merged = unify_names(folder, conversions, selection.mapping.aliases)
     skipped = sum(one.skipped for one in conversions)
     if sum(one.series for one in conversions) > MAX_SERIES:
         series = Snapshot(folder).table("metrics").select("component", "name").unique()
         check_series(selection.root, series.collect(engine="streaming").height)
 
-    notes = sorted({note for one in conversions for note in one.notes})
+    notes = sorted({note for one in conversions for note in one.notes}) + merged
     if not all(piece.whole for piece in pieces):
         notes.append("Of the day's spans and logs, only those near the window were loaded.")
     if skipped:
@@ -47,7 +47,7 @@ def assemble(selection: Selection, pieces: list[Piece], folder: Path) -> list[Co
     formats = {one.format for one in conversions}
     # Files that all of OpenRCA's systems share are "OpenRCA"; the others tell which system it is.
     exact = [name for name in formats if not any(other.startswith(f"{name} ") for other in formats)]
-    content = [(one.checksum, one.rows, one.notes) for one in conversions]
+    content = [(one.checksum, one.aliases) for one in conversions], selection.mapping.aliases
     info = SnapshotInfo(
         formats=tuple(sorted(exact)), fingerprint=cache.key_of(content)[:16], notes=tuple(notes)
     )
@@ -69,6 +69,7 @@ def _convert_all(pieces: list[Piece], folder: Path) -> list[Conversion]:
 
         def build(parts: Path) -> str:
             with naming(piece.path):
+                check_expansion(piece.path)
                 return convert(piece.path, piece.layout, piece.rule, parts).model_dump_json()
 
         with cache.entry(piece.key, build) as (parts, summary):

@@ -10,9 +10,8 @@ from rca_agents.telemetry.snapshot import TABLES
 # Kubernetes draws its suffixes from these characters, so that they never spell a word.
 _SAFE = "[bcdfghjklmnpqrstvwxz2456789]"
 _HASH = rf"(?:{_SAFE}{{6,10}}|(?=[a-f]*\d)[0-9a-f]{{8,10}})"
-_GENERATED = re.compile(
-    rf"(.+?)-(?:{_HASH}-[a-z0-9]{{5}}|(?=[a-z]*\d)(?=\d*[a-z]){_SAFE}{{5}})"  # Deployment, DaemonSet
-)
+_RANDOM = rf"(?=[a-z]*\d)(?=\d*[a-z]){_SAFE}{{5}}"
+_GENERATED = re.compile(rf"(.+?)-(?:{_HASH}-[a-z0-9]{{5}}|{_RANDOM})")  # Deployment, DaemonSet
 _ORDINAL = re.compile(r"(.*[a-zA-Z]\d*)-(?:0|[1-9]\d{0,2})")  # StatefulSet
 # `node-3` and `service-3` are numbered things of a sort, not replicas of one workload.
 _SORT = re.compile(
@@ -26,11 +25,6 @@ def service_of(name: str) -> str:
     ordinal = _ORDINAL.fullmatch(name)
     if ordinal and not _SORT.fullmatch(ordinal[1]):
         return ordinal[1]
-    return without_generated_suffix(name)
-
-
-def without_generated_suffix(name: str) -> str:
-    """For a name that is said to be a service's, where `shard-1` may be the whole of it."""
     generated = _GENERATED.fullmatch(name)
     return generated[1] if generated else name
 

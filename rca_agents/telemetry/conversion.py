@@ -39,6 +39,7 @@ class Conversion(Frozen):
     columns: tuple[tuple[str, str], ...]
     checksum: int
     series: int
+    metrics: tuple[str, ...]
     rows: dict[str, int]
     parts: tuple[Part, ...]
     skipped: int
@@ -51,7 +52,7 @@ def convert(path: Path, layout: Layout, rule: Rule, folder: Path) -> Conversion:
     reading = Reading(rule)
     rows: Counter[str] = Counter()
     waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
-    series: set[int] = set()
+    series: set[tuple[str, str]] = set()
 
     parts: list[Part] = []
     checksum = 0
@@ -77,7 +78,7 @@ def convert(path: Path, layout: Layout, rule: Rule, folder: Path) -> Conversion:
         for table, raw in tables.items():
             frame = _sound(table, conform(table, raw), reading)
             if table == "metrics":
-                series.update(frame.select("component", "name").hash_rows().unique().to_list())
+                series.update(frame.select("component", "name").unique().iter_rows())
                 check_series(path, len(series))
             if frame.height:
                 waiting[table].append(frame)
@@ -90,11 +91,12 @@ def convert(path: Path, layout: Layout, rule: Rule, folder: Path) -> Conversion:
         columns=layout.columns,
         checksum=checksum,
         series=len(series),
+        metrics=tuple(sorted({name for _, name in series})),
         rows=rows,
         parts=tuple(parts),
         skipped=reading.skipped,
         repeated=reading.repeated,
-        notes=tuple(sorted(reading.notes)),
+        notes=tuple(sorted({*reading.notes, *layout.notes})),
         aliases=reading.aliases,
     )
 

@@ -16,7 +16,8 @@ _LABEL_FILE = re.compile(
     r"|root[-_]?causes?.*|.*fault[-_]list|faults|inject[-_]time|target)\.\w+(\.gz)?"
 )
 _NOT_DATA = re.compile(
-    r"(?i).*\.(md|rst|html?|pdf|png|jpe?g|svg|py|ipynb|sh|toml|ya?ml|js|css|lock)|licen[cs]e.*|makefile"
+    r"(?i).*\.(md|rst|html?|pdf|png|jpe?g|svg|py|ipynb|sh|toml|ya?ml|js|css|lock)"
+    r"|licen[cs]e(\.txt)?|makefile"
 )
 _OUR_OUTPUT = (INFO_FILE, "run.json", "batch.json", "ablation.json")
 
@@ -41,7 +42,8 @@ def discover(source: FileSource) -> tuple[dict[str, Path], dict[str, str]]:
                 found[name] = path
             if len(found) + len(ignored) > MAX_FILES:
                 raise LimitError(
-                    f"{root}: over the limit of {MAX_FILES:,} files. Give the folder of the telemetry itself."
+                    f"{root}: over the limit of {MAX_FILES:,} files. "
+                    "Give the folder of the telemetry itself."
                 )
     return dict(sorted(found.items())), ignored
 

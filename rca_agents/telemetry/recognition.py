@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+
+import polars as pl
 
 from rca_agents.errors import InputError
 from rca_agents.telemetry.limits import MAX_LINE_BYTES, LimitError
 from rca_agents.telemetry.mapping import Rule
 from rca_agents.telemetry.readers import exports, kubernetes, nezha, openrca, petshop, plain
 from rca_agents.telemetry.readers.columns import Columns
+from rca_agents.telemetry.readers.fields import Fields
 from rca_agents.telemetry.readers.layout import Layout, NotTelemetryError
 from rca_agents.telemetry.tabular.delimited import Delimited, as_written
 from rca_agents.telemetry.tabular.encoding import decode, opening
@@ -23,6 +26,7 @@ LABELS = "labels, which are never read"
 _LABEL_COLUMNS = re.compile(
     r"rootcause.*|scoringpoints|groundtruth|inject(time|type|pod)|faulttype|failuretype"
 )
+_MOST_CONTROL_BYTES = 32  # in 1 KiB: text has next to none, and random bytes about 90
 _OPENING_BYTES = 2**16
 _OPENING_LINES = 20  # a header, and enough rows to see what its columns hold
 
@@ -51,7 +55,7 @@ def recognise(path: Path, rule: Rule) -> Recognised:
         for table in _tables(path):
             tables.append(table)
             if layout := _layout(table, rule, _title(path)):
-                return Recognised(layout, table)
+                return Recognised(replace(layout, notes=_doubts(table, rule)), table)
     except NotJsonError as error:
         raise NotUnderstoodError(str(error)) from error
     if not tables:
@@ -70,7 +74,7 @@ def _tables(path: Path) -> Iterator[Table]:
         content, whole = opening(path, 2 * MAX_LINE_BYTES)
     if not content.strip():
         raise NotTelemetryError("empty")
-    if b"\0" in content[:256]:
+    if len(re.findall(rb"[\0-\x08\x0e-\x1a]", content[:1024])) > _MOST_CONTROL_BYTES:
         return
     lines = split_lines(decode(content))
     if any(
@@ -81,7 +85,8 @@ def _tables(path: Path) -> Iterator[Table]:
         return
     if max(map(len, lines)) > MAX_LINE_BYTES:
         raise LimitError(
-            f"{path}: a line is over the limit of {MAX_LINE_BYTES // 2**20} MiB. Shorten or remove it."
+            f"{path}: a line is over the limit of {MAX_LINE_BYTES // 2**20} MiB. "
+            "Shorten or remove it."
         )
     lines = lines if whole else lines[:-1]
     for header in headers(lines):
@@ -105,6 +110,20 @@ def _layout(table: Table, rule: Rule, title: str) -> Layout | None:
         raise NotTelemetryError(LABELS)
     published = openrca.recognise(table) or nezha.recognise(table) or petshop.recognise(table)
     return published or plain.recognise(table, rule, title)
+
+
+def _doubts(table: Table, rule: Rule) -> tuple[str, ...]:
+    """Where semicolons separate cells, 1.234 may be a thousand and more."""
+    if rule.decimal or not (isinstance(table, Delimited) and table.separator == ";"):
+        return ()
+    cells = pl.concat(table.sample.get_columns(), rechunk=True)
+    marked = cells.filter(cells.str.contains(r"^-?\d*[.,][\d.,]+$"))
+    if not (len(marked) and marked.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").all()):
+        return ()
+    return (
+        f"In numbers like {marked[0]} the point was read as the decimal mark. If it marks "
+        'thousands, set decimal = "," in a mapping file.',
+    )
 
 
 def _title(path: Path) -> str:
@@ -134,5 +153,9 @@ def _what_is_lacking(tables: list[Table], rule: Rule) -> str:
         return f"no time column among: {names}"
     if not table.sample.height:
         raise NotTelemetryError("a header with no rows")
-    first = table.sample[time].drop_nulls().first()
-    return f"columns not understood: {names} (the first time is {str(first)[:40]!r})"
+    cells = table.sample[time].drop_nulls()
+    if len(cells) and cells.str.contains(r"^[3-6]\d{4}([.,]\d+)?$").all():
+        return f"times like {cells[0]} are a spreadsheet's day numbers; format them as dates"
+    if not Fields(table, rule, "").find_clock("start"):
+        return f"{str(cells.first())[:40]!r} in column {as_written(time)} is not a date with a time"
+    return f"cannot tell the component and the signal from: {names}"

@@ -1,7 +1,8 @@
 """What only shows when files meet: rows that two of them hold, and two names for one component."""
 
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -10,7 +11,7 @@ import polars as pl
 
 from rca_agents.schema.vocabulary import SIGNALS
 from rca_agents.telemetry.components import service_of
-from rca_agents.telemetry.conversion import Part
+from rca_agents.telemetry.conversion import Conversion, Part
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.telemetry.writer import time_column, write_part
 
@@ -18,10 +19,9 @@ from rca_agents.telemetry.writer import time_column, write_part
 # only rows that lie within one block of one file are compared.
 MAX_COMPARED_ROWS = 2_000_000
 _ROW = pl.struct(pl.all()).hash()
-_NAMING = {
-    **dict.fromkeys(SIGNALS, ("component",)),
+_NAMING: dict[str, tuple[str, ...]] = dict.fromkeys(SIGNALS, ("component",)) | {
     "calls": ("caller", "callee"),
-    "components": ("name",),
+    "components": ("name", "service", "node"),
 }
 # What people append to a workload's name for its ReplicaSet, autoscaler or configuration.
 _APPENDAGE = re.compile(
@@ -89,52 +89,76 @@ def _shared_times(parts: Sequence[Part]) -> dict[int, set[tuple[datetime, dateti
     return shared if compared <= MAX_COMPARED_ROWS else {}
 
 
-def unify_names(folder: Path, aliases: Mapping[str, str]) -> None:
-    """Apply the aliases everywhere, then give each change the name that the telemetry uses."""
-    for table in _NAMING if aliases else ():
-        _rename(folder, table, aliases)
+def unify_names(
+    folder: Path, conversions: Sequence[Conversion], aliases: Mapping[str, str]
+) -> list[str]:
+    """Give each component and metric one name throughout. Returns notes on what was merged."""
+    aliases = {k: v for one in conversions for k, v in one.aliases.items()} | dict(aliases)
     snapshot = Snapshot(folder)
-    changed = _names(snapshot.table("changes"))
-    if not changed:
-        return
+    stated = pl.concat(
+        column for table in ("components", "calls") for column in snapshot.table(table).collect()
+    ).drop_nulls().unique().to_list()  # fmt: skip
+    parts = [part for one in conversions for part in one.parts]
+    measured = [name for part in parts if part.signal != "changes" for name in part.components]
+    changed = {name for part in parts if part.signal == "changes" for name in part.components}
+    metrics = [name for one in conversions for name in one.metrics]
+
+    # In a published dataset, names that differ only in letter case do differ.
+    handmade = all(one.format.startswith(("plain", "Kubernetes")) for one in conversions)
+    spellings = _spellings([*measured, *stated]) if handmade else {}
+    renamed = {}
+    for name in {*measured, *stated}:
+        spelt = aliases.get(name, name)
+        renamed[name] = spellings.get(spelt, spelt)
     known = {
-        name for signal in SIGNALS if signal != "changes" for name in _names(snapshot.table(signal))
+        _folded(name): name
+        for name in sorted({*map(service_of, renamed.values()), *renamed.values()})
     }
-    stated = snapshot.table("components").collect()
-    known |= {
-        *map(service_of, known),
-        *stated["name"],
-        *stated["service"].drop_nulls(),
-        *stated["node"].drop_nulls(),
-    }
-    by_case = {name.casefold(): name for name in sorted(known)}
-    _rename(
-        folder,
-        "changes",
-        {name: name if name in known else _resolve(name, by_case) for name in changed},
-    )
+    for name in changed - renamed.keys():
+        renamed[name] = _resolve(aliases.get(name, name), known)
+    renamed = {name: new for name, new in renamed.items() if new != name}
+    for table, columns in _NAMING.items():
+        if table not in SIGNALS or any(
+            p.signal == table and renamed.keys() & p.components for p in parts
+        ):
+            _rename(folder / table, columns, renamed)
+    metric_spellings = _spellings(metrics) if handmade else {}
+    _rename(folder / "metrics", ("name",), metric_spellings)
+    merged = spellings | metric_spellings
+    if not merged:
+        return []
+    other, usual = min(merged.items())
+    example = f"such as {other!r} for {usual!r}"
+    return [f"Other spellings of a name were read as that name: {len(merged)}, {example}."]
+
+
+def _cleaned(name: str) -> str:
+    plain = unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;]*m", "", name))
+    return " ".join("".join(c for c in plain if c.isprintable() or c.isspace()).split()) or name
+
+
+def _folded(name: str) -> str:
+    return _cleaned(name).casefold()
+
+
+def _spellings(names: Sequence[str]) -> dict[str, str]:
+    """Names that differ only in letter case or in invisible ways, each to the commonest of them."""
+    counts = Counter(map(_cleaned, names))
+    usual = {name.casefold(): name for name in sorted(counts, key=lambda n: (counts[n], n))}
+    return {name: usual[_folded(name)] for name in set(names) if usual[_folded(name)] != name}
 
 
 def _resolve(name: str, known: Mapping[str, str]) -> str:
     bare = re.split(r"[/:]", name.rstrip("/"))[-1] or name  # deployment/cart, shop/cart, an ARN
     bare = re.sub(r"\.[\w-]+\.svc(\.cluster\.local)?$", "", bare)
     for spelt in (name, bare, service_of(bare), _APPENDAGE.sub("", bare)):
-        if spelt.casefold() in known:
-            return known[spelt.casefold()]
+        if _folded(spelt) in known:
+            return known[_folded(spelt)]
     return name
 
 
-def _names(table: pl.LazyFrame) -> list[str]:
-    return (
-        table.select(pl.col("component").unique())
-        .collect(engine="streaming")["component"]
-        .to_list()
-    )
-
-
-def _rename(folder: Path, table: str, names: Mapping[str, str]) -> None:
-    columns = pl.col(_NAMING[table])
-    for part in (folder / table).glob("*.parquet"):
+def _rename(table: Path, columns: Sequence[str], names: dict[str, str]) -> None:
+    for part in table.glob("*.parquet") if names else ():
         frame = pl.read_parquet(part, glob=False)
-        if not (renamed := frame.with_columns(columns.replace(dict(names)))).equals(frame):
+        if not (renamed := frame.with_columns(pl.col(columns).replace(names))).equals(frame):
             write_part(part, renamed)

@@ -87,7 +87,8 @@ def write_snapshot(
 def complete(folder: Path, info: SnapshotInfo) -> Snapshot:
     """Derive components, calls and the signals' extent from the parts, and write the info last."""
     snapshot = Snapshot(folder)
-    signals, names = {}, set()
+    signals = {}
+    names: set[str] = set()
     for signal in SIGNALS:
         time = pl.col(time_column(signal))
         extent = (

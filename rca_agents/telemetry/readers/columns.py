@@ -46,8 +46,11 @@ _UNITS = {
     "ms": "ms|millis?|milliseconds",
     "s": "s|secs?|seconds",
 }
-_WITH_UNIT = re.compile(f"(.+?)(?:{'|'.join(f'(?P<{u}>{words})' for u, words in _UNITS.items())})")
 _TIMED: tuple[Field, ...] = ("time", "start", "end", "duration")
+_WITH_UNIT = re.compile(
+    f"({'|'.join(name for field in _TIMED for name in _NAMES[field] if len(name) > 2)})(?:in)?"
+    f"(?:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())})"
+)
 _NESTS = (
     "resource",
     "attributes",
@@ -99,8 +102,11 @@ class Columns:
 
 def unit_of(column: str) -> str | None:
     """The unit in a name such as `duration_us` or `Duration (ms)`."""
-    with_unit = _WITH_UNIT.fullmatch(key(as_written(column)))
-    return with_unit.lastgroup if with_unit else None
+    words = re.findall(r"[A-Z]?[a-zμµ]+|[A-Z]+", as_written(column))
+    if len(words) > 1:
+        return next((u for u, names in _UNITS.items() if re.fullmatch(names, key(words[-1]))), None)
+    glued = _WITH_UNIT.fullmatch(key(column))
+    return glued.lastgroup if glued and glued.lastgroup != "s" else None  # `durations` is a plural
 
 
 def exactly(columns: Iterable[str], names: str) -> dict[str, str] | None:

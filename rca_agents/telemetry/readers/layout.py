@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from rca_agents.telemetry.mapping import Rule
+from rca_agents.telemetry.tabular.delimited import as_written
+from rca_agents.telemetry.tabular.headers import key
 from rca_agents.telemetry.tabular.numbers import Numbers
 from rca_agents.telemetry.tabular.table import Table
 from rca_agents.telemetry.tabular.timestamps import Timestamps
@@ -34,6 +36,7 @@ class Layout:
     """Pieces of canonical tables. A row with a null where a value is due counts as malformed."""
     columns: tuple[tuple[str, str], ...] = ()
     """Which column was taken for which field, where that was a choice."""
+    notes: tuple[str, ...] = ()
     daily: str | None = None
     """The time column, in a format that has files for each day."""
     bulky: bool = False
@@ -53,7 +56,10 @@ def by_chunk(
         for frame, malformed in table.chunks(required):
             reading.skipped += malformed
             if frame.height:
-                distinct, hashes = frame, frame.hash_rows()
+                # The row numbers that pandas writes make every row look different.
+                numbered = frame.width > 1 and key(as_written(frame.columns[0])) in ("", "unnamed0")
+                numbered = numbered and frame.to_series(0).head(3).str.contains(r"^\d{1,8}$").all()
+                distinct, hashes = frame, (frame[:, 1:] if numbered else frame).hash_rows()
                 if hashes.n_unique() < frame.height:
                     distinct = frame.filter(hashes.is_first_distinct())
                     reading.repeated += frame.height - distinct.height

@@ -12,22 +12,12 @@ _HEADER_ROWS = ("metric", "statistic", "unixtimestamp")
 
 
 def recognise(table: Table) -> Layout | None:
-    if key(as_written(table.columns[0])) not in (
-        "",
-        "microservice",
-        "service",
-        "caller",
-        "unnamed0",
-    ):
-        return None
     first = table.sample.to_series(0).fill_null("").to_list()
     if tuple(map(key, first[:2])) == _HEADER_ROWS[:2]:
         return _metrics(table)
-    if first and {name.casefold() for name in first} <= {
-        name.casefold() for name in table.columns[1:]
-    }:
-        return _graph(table)
-    return None
+    callees = {name.casefold() for name in table.columns[1:] if any(map(str.isalpha, name))}
+    is_matrix = sum(name.casefold() in callees for name in first) * 2 > len(first)
+    return _graph(table) if is_matrix else None
 
 
 def _metrics(table: Table) -> Layout:
@@ -53,9 +43,15 @@ def _graph(table: Table) -> Layout:
     callees = [column for column in table.columns[1:] if as_written(column)]
 
     def convert(frame: pl.DataFrame, reading: Reading) -> Tables:
+        callers = frame.to_series(0)
+        names = {name.casefold(): name for name in callers.drop_nulls()}
         cells = frame.rename({table.columns[0]: "\0"}).unpivot(callees, index="\0")
         weights = reading.numbers(cells["value"]).fill_nan(0)
         reading.skipped += cells.filter(weights.is_null())["\0"].n_unique()
-        return {"calls": cells.filter(weights != 0).select(caller="\0", callee="variable")}
+        spelt = {c: c if c in callers else names.get(c.casefold(), c) for c in callees}
+        called = cells.filter(
+            weights != 0, pl.col("\0").str.to_lowercase().is_in([c.lower() for c in callees])
+        )
+        return {"calls": called.select(caller="\0", callee=pl.col("variable").replace(spelt))}
 
     return Layout("PetShop", by_chunk(table, callees, convert))

@@ -43,6 +43,8 @@ def not_succeeded(success: pl.Series) -> pl.Series:
 
 def parent(parent_id: pl.Series, span_id: pl.Series) -> pl.Series:
     """Null for a root, which some formats give a word, zeros or its own id."""
+    if parent_id.str.ends_with(".0").any() and not span_id.str.ends_with(".0").any():
+        parent_id = parent_id.str.strip_suffix(".0")  # pandas makes floats of ids with gaps
     words = ("root", "None", "none", "null", "NULL", "nan", "NaN", "N/A", "NA", "-", "-1", "0" * 16)
     root = parent_id.is_in(words) | (parent_id == span_id)
     return pl.select(pl.when(~root).then(parent_id)).to_series()

@@ -26,23 +26,28 @@ def melt(
     names: Mapping[str, str],
     components: pl.Series | Sequence[str],
     reading: Reading,
+    labels: pl.Series | str = "",
 ) -> pl.DataFrame:
     """Long rows of the named columns. `components` goes by row if a Series, else by column."""
     by_row = isinstance(components, pl.Series)
-    row = pl.int_range(frame.height * len(names), eager=True) % frame.height
-    column = pl.int_range(frame.height * len(names), eager=True) // frame.height
-    cells = pl.concat([frame.get_column(name) for name in names], rechunk=True)
+    cell = pl.int_range(frame.height * len(names), eager=True, dtype=pl.UInt32)
+    row, column = cell % frame.height, cell // frame.height
+    name = pl.Series(list(names.values()), dtype=pl.String).gather(column)
     long = pl.DataFrame(
         {
             "time": times.gather(row),
             "component": pl.Series(components, dtype=pl.String).gather(row if by_row else column),
-            "name": pl.Series(list(names.values()), dtype=pl.String).gather(column),
-            "value": reading.numbers(cells),
+            "name": name if isinstance(labels, str) else name + labels.gather(row),
+            "value": reading.numbers(pl.concat(map(frame.get_column, names), rechunk=True)),
         }
     )
-    malformed = long.select(pl.any_horizontal(pl.all().is_null())).to_series()
-    reading.skipped += row.filter(malformed).n_unique()
-    return long.filter(~malformed)
+    if not any(part.has_nulls() for part in long):
+        return long
+    # A column without one number holds remarks, and does not make its rows malformed.
+    numeric = column.is_in(column.filter(long["value"].is_finite()).unique().implode())
+    keyless = long["time"].is_null() | long["component"].is_null()
+    reading.skipped += row.filter(keyless | (long["value"].is_null() & numeric)).n_unique()
+    return long.drop_nulls()
 
 
 def split_series(headers: Sequence[str], title: str, pattern: str | None) -> list[tuple[str, str]]:

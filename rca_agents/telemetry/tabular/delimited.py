@@ -1,6 +1,7 @@
 """CSV and its kin. Polars reads the regular blocks; Python's reader takes an irregular one."""
 
 import copy
+import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -30,6 +31,7 @@ class Delimited:
     def __init__(self, path: Path, header: Header, lines: list[str]) -> None:
         check_width(path, len(header.cells))
         self._path, self._header = path, header
+        self.separator = header.separator
         self._lines = lines[header.line + 1 :]
         self._spaced = f"{header.separator} " in lines[header.line]
         names: dict[str, None] = {}
@@ -63,10 +65,10 @@ class Delimited:
         return self._frame([row for row in rows if row and len(row) == len(self.columns)])
 
     def stretches(self, column: str) -> Iterator[tuple[int, int, pl.Series]]:
-        """A seekable file's blocks: the offset, the size, and cells that span one column's range."""
+        """A seekable file's blocks: offset, size, and cells that span one column's range."""
         for offset, block in self._blocks():
             cells = pl.scan_csv(
-                block, has_header=False, separator=self._header.separator,
+                block, has_header=False, separator=self.separator,
                 schema=self._schema | {column: pl.Int64}, truncate_ragged_lines=True,
             ).select(pl.col(column).min().append(pl.col(column).max()))  # fmt: skip
             try:
@@ -121,7 +123,7 @@ class Delimited:
 
     def _regular(self, block: bytes) -> pl.DataFrame | None:
         """The block, if each of its lines is one full row."""
-        separator = self._header.separator
+        separator = self.separator
         try:
             frame = pl.read_csv(
                 block, has_header=False, separator=separator, schema=self._schema,
@@ -146,7 +148,8 @@ class Delimited:
         return frame
 
     def _irregular(self, block: bytes, needed: int) -> tuple[pl.DataFrame, int]:
-        lines = split_lines(decode(block).replace("\r\n", "\n"))
+        text = decode(block).replace("\r\n", "\n")
+        lines = split_lines(text if '"' in text else re.sub(r"\n{2,}", "\n", text))
         rows = records(lines, self._header)
         frames, malformed = [self._frame([])], 0
         # In batches, since rows as Python lists take twenty times the room of their text.
@@ -159,8 +162,8 @@ class Delimited:
     def _frame(self, rows: list[list[str]]) -> pl.DataFrame:
         width = len(self.columns)
         full = (row + [""] * (width - len(row)) for row in rows)
-        cells = list(zip(*full, strict=True)) if rows else None
-        return tidy(pl.DataFrame(cells, schema=self._schema, orient="col"))
+        cells = [[cell.strip() or None for cell in column] for column in zip(*full, strict=True)]
+        return pl.DataFrame(cells or None, schema=self._schema, orient="col")
 
 
 def _end_of_rows(block: bytes) -> int:

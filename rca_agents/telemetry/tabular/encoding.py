@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import zlib
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -36,6 +38,13 @@ def decode(content: bytes) -> str:
 def is_gzip(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == b"\x1f\x8b"
+
+
+def check_expansion(path: Path) -> None:
+    """Refuses a gzip bomb before any time is spent on its rows."""
+    if is_gzip(path):
+        with closing(_decompressed(path, 2**20)) as stream:
+            deque(islice(stream, limits.EXPANSION_GRACE_BYTES // 2**20 + 1), maxlen=0)
 
 
 def is_verbatim(path: Path) -> bool:
@@ -70,8 +79,10 @@ def opening(path: Path, size: int) -> tuple[bytes, bool]:
 
 def blocks(path: Path, size: int, longest: int = limits.MAX_LINE_BYTES) -> Iterator[bytes]:
     """The text in blocks of whole lines."""
-    rest = b""
+    block = rest = b""
     for piece in pieces(path, size):
+        if block:
+            yield block
         cut = piece.rfind(b"\n") + 1
         if not cut:
             block, rest = b"", rest + piece
@@ -79,15 +90,13 @@ def blocks(path: Path, size: int, longest: int = limits.MAX_LINE_BYTES) -> Itera
             block, rest = b"".join((rest, memoryview(piece)[:cut])), piece[cut:]
         else:
             block = piece
-        del piece
         if len(rest) > longest or _has_long_line(block, longest):
             raise LimitError(
                 f"{path}: a line is over the limit of {longest // 2**20} MiB. Shorten or remove it."
             )
-        if block:
-            yield block
-    if rest:
-        yield rest + b"\n"
+    # A last line without its end stays with the others, since they show how to read it.
+    if block or rest:
+        yield block + rest + b"\n" if rest else block
 
 
 def _has_long_line(block: bytes, longest: int) -> bool:

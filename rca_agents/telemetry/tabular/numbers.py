@@ -8,14 +8,14 @@ from rca_agents.errors import InputError
 
 MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 # A dashboard changes the unit within a column (900 ms, 1.2 s), so each sort has one base.
-_UNITS = {
-    **MILLISECONDS,
-    **{"µs": 1e-3, "μs": 1e-3, "sec": 1e3, "min": 6e4, "mins": 6e4, "h": 3.6e6, "hour": 3.6e6},
-    **dict.fromkeys(("%", "B", "req", "reqps", "rps", "ops", "io", "p", "c"), 1.0),
-    **{"m": 1e-3, "k": 1e3, "K": 1e3, "kB": 1e3, "M": 1e6, "Mil": 1e6, "G": 1e9, "Bil": 1e9},
-    **{f"{prefix}B": 1000.0**power for power, prefix in enumerate("KMGT", 1)},
-    **{f"{p}i{b}": 1024.0**power for power, p in enumerate("KMGT", 1) for b in ("", "B")},
-}
+_UNITS = (
+    MILLISECONDS
+    | {"μs": 1e-3, "sec": 1e3, "min": 6e4, "mins": 6e4, "h": 3.6e6, "hour": 3.6e6}
+    | dict.fromkeys(("%", "B", "req", "reqps", "rps", "ops", "io", "p", "c"), 1.0)
+    | {"m": 1e-3, "k": 1e3, "K": 1e3, "kB": 1e3, "M": 1e6, "Mil": 1e6, "G": 1e9, "Bil": 1e9}
+    | {f"{prefix}B": 1000.0**power for power, prefix in enumerate("KMGT", 1)}
+    | {f"{p}i{b}": 1024.0**power for power, p in enumerate("KMGT", 1) for b in ("", "B")}
+)
 _GAPS = (
     "",
     "-",
@@ -51,7 +51,12 @@ class Numbers:
         numbers = text.cast(pl.Float64, strict=False)
         if self._decimal != "," and numbers.null_count() == text.null_count():
             return numbers.fill_null(float("nan")) * scale
-        cells = text.fill_null("").str.replace_all(r"[\s'’]", "").str.replace("−", "-")
+        cells = (
+            text.fill_null("")
+            .str.normalize("NFKC")
+            .str.replace_all(r"[\s'’]", "")
+            .str.replace("−", "-")
+        )
         digits, unit = cells.str.extract_groups(_PARTS).struct.unnest()
         fits = {mark: digits.str.contains(pattern) for mark, pattern in _WRITTEN.items()}
         point = self._mark(digits, fits["."], fits[","]) == "."
@@ -63,6 +68,8 @@ class Numbers:
         return pl.select(
             pl.when(fits["." if point else ","])
             .then(plain.cast(pl.Float64, strict=False) * factor)
+            .when(~fits[","] & numbers.is_finite())  # a point that cannot mark thousands
+            .then(numbers * scale)
             .when(word.is_in(_GAPS) | ~numbers.is_finite())
             .then(float("nan"))
             .when(word.is_in(("true", "false")))

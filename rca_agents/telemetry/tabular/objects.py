@@ -83,9 +83,11 @@ class Objects:
             return None
 
     def _frame(self, objects: Iterable[dict[str, Any]], known: Iterable[str]) -> pl.DataFrame:
-        rows, names = [], dict.fromkeys(known)
+        rows: list[dict[str, str | None]] = []
+        names = dict.fromkeys(known)
         for item in objects:
-            rows.append(row := {})
+            row: dict[str, str | None] = {}
+            rows.append(row)
             self._flatten(item, "", row, 1)
             if not row.keys() <= names.keys():
                 names |= dict.fromkeys(row)

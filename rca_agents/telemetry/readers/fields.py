@@ -1,0 +1,83 @@
+"""The fields of an ordinary table: its times, its components and its other text."""
+
+import re
+
+import polars as pl
+
+from rca_agents.errors import InputError
+from rca_agents.telemetry.mapping import Field, Rule
+from rca_agents.telemetry.readers.columns import Columns
+from rca_agents.telemetry.readers.layout import Reading, Tables
+from rca_agents.telemetry.tabular.table import Table
+
+OWNERS: tuple[Field, ...] = ("component", "service", "node")
+# Such a column names a row's owner if nothing else does, but not the service of a pod: the
+# containers of many services are all called `server`.
+_NOT_A_SERVICE = re.compile(r"(?i).*container.*|job")
+
+
+class Fields:
+    def __init__(self, table: Table, rule: Rule, title: str) -> None:
+        self.table, self.rule = table, rule
+        self.title = title
+        """The file's name, which stands in for a component or a metric that no column gives."""
+        self.columns = Columns(table.columns, rule.columns)
+        self.clock: tuple[str, ...] = ()
+
+    def has(self, *fields: Field) -> bool:
+        """Whether any of them has a column."""
+        return any(map(self.columns.find, fields))
+
+    @property
+    def owned(self) -> bool:
+        return bool(self.rule.component) or self.has(*OWNERS)
+
+    def find_clock(self, field: Field) -> bool:
+        """Choose the time column: the first that holds times, alone or after a column of dates."""
+        date = self.columns.find("date")
+        columns = self.columns.candidates(field) or self.columns.candidates("time")
+        clocks: list[tuple[str, ...]] = [(column,) for column in columns if column != date]
+        if date:
+            clocks += [*((date, *clock) for clock in clocks), (date,)]
+        for self.clock in clocks:
+            try:
+                if self.times(self.table.sample, Reading(self.rule)).count():
+                    return True
+            except InputError:
+                return True  # times they are, and the whole file may show how to read them
+        return False
+
+    def times(self, frame: pl.DataFrame, reading: Reading) -> pl.Series:
+        first, *rest = map(frame.get_column, self.clock)
+        return reading.times(first + " " + rest[0] if rest else first)
+
+    def text(self, frame: pl.DataFrame, *fields: Field) -> pl.Series:
+        """Row by row, the first of these fields that has a value."""
+        found = [frame[column] for column in filter(None, map(self.columns.find, fields))]
+        text = found[0] if found else pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+        for other in found[1:]:
+            text = text.fill_null(other)
+        return text
+
+    def texts(self, frame: pl.DataFrame, *fields: Field) -> dict[str, pl.Series]:
+        return {field: self.text(frame, field) for field in fields}
+
+    def owners(self, frame: pl.DataFrame, reading: Reading) -> pl.Series:
+        if not self.owned:
+            reading.notes.add("A file names no component, so the file's name was taken for it.")
+        elif not self.rule.component:
+            return self.text(frame, *OWNERS)
+        return pl.repeat(self.rule.component or self.title, frame.height, eager=True)
+
+    def stated(self, frame: pl.DataFrame, owners: pl.Series, times: pl.Series) -> Tables:
+        """The service and the node that rows give beside their component."""
+        service = self.columns.find("service")
+        fields: list[Field] = ["node"] if self.has("node") else []
+        if service and self.has("component") and not _NOT_A_SERVICE.fullmatch(service):
+            fields.append("service")
+        if not fields:
+            return {}
+        stated = pl.DataFrame({"name": owners, **self.texts(frame, *fields)})
+        if "node" in fields:
+            stated = stated.with_columns(pl.when(pl.col("node") != pl.col("name")).then("node"))
+        return {"components": stated.filter(times.is_not_null())}
