@@ -237,7 +237,7 @@ def test_all_of_the_sandbox_as_a_plain_user():
     here = Path(__file__).parent
     python = ["unshare", "--mount", sys.executable, "-m", "tests.support.plain_user"]
     done = subprocess.run(
-        [*python, "-m", "pytest", "-qrs", "-p", "no:cacheprovider", "-m", "not full", str(here)],
+        [*python, "-m", "pytest", "-qrs", "-p", "no:cacheprovider", "-k", "not plain_user", here],
         cwd=here.parents[1],
         capture_output=True,
         text=True,

@@ -7,7 +7,7 @@ import pytest
 from rca_agents.sandbox import limits, usage
 from rca_agents.sandbox.isolation import available
 from rca_agents.sandbox.watcher import MemoryBudget
-from tests.support.kernels import ISOLATED, MIB, eventually, kernel_for, value
+from tests.support.kernels import EVERY, MIB, eventually, kernel_for, value
 
 LIMIT = 120 * MIB
 PREAMBLE = "import os, subprocess, sys, threading, time; loaded = 1"
@@ -15,7 +15,7 @@ HOG = "import time; big = bytes([1]) * 200 * 2**20; time.sleep(30)"
 WAIT = "\ntime.sleep(30)"
 
 
-@pytest.fixture(scope="module", params=ISOLATED)
+@pytest.fixture(scope="module", params=EVERY)
 def kernel(request):
     with kernel_for(request.param, preamble=PREAMBLE, memory=LIMIT) as kernel:
         yield kernel

@@ -13,7 +13,11 @@ from rca_agents.sandbox.watcher import MemoryBudget
 
 MIB = 2**20
 ISOLATED = ("bubblewrap", "landlock")
-EVERY = (*ISOLATED, "none")
+# Each restart costs a kernel's start, so the quick run takes these tests under one isolation.
+EVERY = (
+    "bubblewrap",
+    *(pytest.param(each, marks=pytest.mark.full) for each in ("landlock", "none")),
+)
 
 
 def working(isolation):
