@@ -40,23 +40,25 @@ def test_the_sdks_client_completes_an_investigation(demo, tmp_path):
         async with Client(command) as client:
             opened = json.loads(await call(client, "open_incident", **window(incident)))
             assert "cart-" in await call(client, "survey")
-            code = "s = tk.survey().suspects[0]; print(s.readings[0].model_dump_json())"
-            printed = await call(client, "run_cell", code=code, purpose="Get the first reading.")
-            reading = json.loads(printed.split("<output>")[1].split("</output>")[0])
+            code = "s = tk.survey().suspects[0]; print(s.model_dump_json())"
+            printed = await call(client, "run_cell", code=code, purpose="Get the first suspect.")
+            readings = json.loads(printed.split("<output>")[1].split("</output>")[0])["readings"]
+            reading = readings[0]
             assert reading["name"] in await call(client, "examine", component=reading["component"])
 
             leaked = await call(client, "run_cell", code=f"print({LEAK}); raise KeyError({LEAK})")
             assert leaked.count("[email] password=[secret]") == 2
             assert "ann@" not in leaked
 
-            claim = {k: reading[k] for k in ("component", "signal", "name", "direction", "value")}
+            keys = ("component", "signal", "name", "direction", "value")
+            claim, *others = ({key: found[key] for key in keys} for found in readings)
             false = claim | {"value": claim["value"] * 3}
             assert json.loads(await call(client, "verify_claim", claim=claim))["verified"]
             assert not json.loads(await call(client, "verify_claim", claim=false))["verified"]
 
             async def conclude(claim):
                 cause = {"component": reading["component"], "kind": "cpu", "reason": "CPU rose"}
-                cause |= {"time": reading["onset"], "claims": [claim]}
+                cause |= {"time": reading["onset"], "claims": [claim, *others]}
                 conclusion = {"verdict": "fault", "causes": [cause]}
                 return json.loads(await call(client, "conclude", conclusion=conclusion))
 

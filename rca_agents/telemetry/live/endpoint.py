@@ -56,6 +56,9 @@ class Endpoint:
         self._path = parts.path
         self._params = tuple(parse_qsl(parts.query))
         headers, secrets = _credentials(name, server)
+        if name == "prometheus" and parts.scheme == "http":
+            # Compressing a reply costs it several times the query, and plain HTTP means it is near.
+            headers = {"Accept-Encoding": "identity"} | headers
         secrets += [parts.path.strip("/"), *(value for _, value in self._params)]
         self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len)[::-1]
         self._deadline = time.monotonic() + limits.seconds

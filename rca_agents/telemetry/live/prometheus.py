@@ -22,8 +22,10 @@ from rca_agents.telemetry.snapshot import TIME
 _MAX_METRICS = 1000
 """Each costs a request or two."""
 _NAMES_AT_ONCE = 50
-_WINDOW_POINTS = 60
+_WINDOW_POINTS, _FEWEST_WINDOW_POINTS = 60, 20
 """Enough to place an onset, and to tell a sustained change from a spike."""
+_USUAL_TOTAL_POINTS = 500_000
+"""With many series the step grows to keep near this, which is read in a second."""
 _MAX_STEP = 60
 """Unless the limits below force more: a fault of a few minutes must not fall between points."""
 _MAX_POINTS = 10_000
@@ -200,11 +202,13 @@ def _grid(
     scrapes = scrapes or [_USUAL_SCRAPE]
     # A young system has less history than was asked for, and needs a finer step for it.
     history = period.end - min((times[0] for times in sampled), default=period.first)
+    window, series_seconds = min(period.window, history), history * sum(counts.values())
+    thrifty = min(series_seconds / _USUAL_TOTAL_POINTS, window / _FEWEST_WINDOW_POINTS)
     step = max(
         min(scrapes),
-        min(min(period.window, history) / _WINDOW_POINTS, _MAX_STEP),
+        min(max(window / _WINDOW_POINTS, thrifty), _MAX_STEP),
         math.ceil(span / _MAX_POINTS),
-        history * sum(counts.values()) / _MAX_TOTAL_POINTS,
+        series_seconds / _MAX_TOTAL_POINTS,
     )
     step = max(round(step), 1)
     # A rate needs two samples, and consecutive rates must leave none out.
