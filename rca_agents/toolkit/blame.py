@@ -8,6 +8,7 @@ from rca_agents.toolkit.observation import ABNORMAL, Observation
 from rca_agents.toolkit.shifts import ramp
 from rca_agents.toolkit.symptom import Complaint
 from rca_agents.toolkit.topology import Topology
+from rca_agents.toolkit.traits import SILENT
 
 _VICTIM = 0.4
 _OFF_PATH = 0.7
@@ -146,16 +147,21 @@ class Judge:
                 if other.signs(node.lead.trait) >= _COMPARABLE * pod.signs(node.lead.trait)
                 for name in self._pods(other) & hosted
             }
-            strong = pod.signs(node.lead.trait) >= _COMPARABLE * node.strength
+            same = pod.kind == node.kind and pod.signs(node.lead.trait) > 0
+            strong = same and pod.signs(node.lead.trait) >= _COMPARABLE * node.strength
             pods_fault = strong and (len(alike) < max(2, MOST * len(hosted)) or bool(pod.members))
             if node is victim:
                 return pods_fault
-            return not pods_fault and (pod.kind == node.kind or pod.resources < ABNORMAL)
+            return not pods_fault and (
+                same or pod.lead.trait.family in ("latency", "errors") or pod.resources < ABNORMAL
+            )
         return None
 
     def _floods(self, cause: Candidate, victim: Candidate) -> bool:
         """A surge strains what it reaches."""
         if not cause.surge or victim.kind not in STRAINS or _lead_over(victim, cause) > SAME_TIME:
+            return False
+        if victim.lead.trait.facets == SILENT:
             return False
         if not self._in_graph(cause) or not self._in_graph(victim):
             first = (_lead_over(cause, victim), cause.strength) > (0, victim.strength)
@@ -219,9 +225,7 @@ def _passed_on(cause: Candidate, victim: Candidate) -> bool:
     if victim.lead.trait.family == "errors" and cause.lead.trait.family == "latency":
         # Only through time-outs, which slow the caller as well and show as failures.
         abnormal = [o for o in victim.concurrent if o.score >= ABNORMAL]
-        failed = any(
-            o.trait.family == "errors" and "silent" not in o.trait.facets for o in abnormal
-        )
+        failed = any(o.trait.family == "errors" and o.trait.facets != SILENT for o in abnormal)
         slow = [o for o in abnormal if o.trait.family == "latency"]
         return failed and (cause.inside >= ABNORMAL or any(_covers(cause, o) for o in slow))
     return cause.inside >= ABNORMAL or _covers(cause, victim.lead)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median_high
 
 from rca_agents.schema.vocabulary import Family, Kind
 from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
@@ -55,7 +56,10 @@ class Candidate:
     @cached_property
     def surge(self) -> Observation | None:
         """A large rise in its traffic."""
-        rises = (o for o in self.evidence if o.trait.family == "traffic" and o.score >= _SURGE)
+        # Metrics count every request, and have the longer history.
+        signal = "spans" if self.traffic is None else "metrics"
+        counts = (o for o in self.evidence if (o.trait.family, o.signal) == ("traffic", signal))
+        rises = (o for o in counts if o.score >= _SURGE)
         return next((o for o in rises if o.shift.direction == "up"), None)
 
     @cached_property
@@ -70,7 +74,7 @@ class Candidate:
     def inside(self) -> float:
         signs: dict[str, float] = {}
         for o in self.concurrent:
-            if o.trait.inside:
+            if o.trait.inside and (o.strength >= ABNORMAL or not signs):
                 signs.setdefault(f"{o.signal} {o.trait.family}", o.strength)
         first, second, *_ = [*signs.values(), 0.0, 0.0]
         return first + (1 - first) * _SECOND_SIGN * second
@@ -122,7 +126,12 @@ class Candidate:
     @cached_property
     def onset(self) -> int | None:
         """The first clear sign, made finer by events just before it: metrics are sampled late."""
-        first = min((o.shift.onset for o in self._defining if o.shift.onset), default=None)
+        by_series: dict[str, list[int]] = {}
+        for o in self._defining:
+            if o.shift.onset is not None:
+                by_series.setdefault(o.name, []).append(o.shift.onset)
+        # Among several pods, the middle one's is safest.
+        first = min(map(median_high, by_series.values()), default=None)
         if first is None:
             return None
         events = [
@@ -167,7 +176,7 @@ def candidates(signals: Signals, topology: Topology, topic: Family | None) -> li
     found = {}
     for name, observations in observed.items():
         weighed = [_weighed(o, blame.get(name, 0.0), topic) for o in observations if o.harmful]
-        evidence = tuple(o for o in strongest_first(weighed) if o.score > 0)
+        evidence = tuple(o for o in strongest_first(weighed) if o.moved)
         if evidence:
             counted = (o for o in observations if o.trait.family == "traffic")
             traffic = next((o.shift.baseline for o in counted if o.signal == "metrics"), None)
@@ -215,8 +224,9 @@ def _network_blame(observed: dict[str, list[Observation]], topology: Topology) -
         unexplained = [o for peer, o in slow[name].items() if peer not in blamed]
         if unexplained:
             blamed.add(name)
-            unsure = len(unexplained) == 1 and unexplained[0].trait.relayed
-            blame[name] = (0.6 if unsure else 1.0) * min(1.0, 0.6 + 0.6 * cases[name][0])
+            only = unexplained[0].trait if len(unexplained) == 1 else GAP
+            unsure = only.relayed or only.kind == "network_loss"
+            blame[name] = (0.7 if unsure else 1.0) * min(1.0, 0.6 + 0.6 * cases[name][0])
     return blame
 
 

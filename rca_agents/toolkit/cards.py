@@ -19,7 +19,7 @@ def line(reading: Reading, owner: str) -> str:
     text += f"{baseline} -> {reading.value:.15g} {reading.unit}".rstrip()
     if reading.onset:
         text += f" at {reading.onset:%Y-%m-%dT%H:%M:%SZ}"
-    detail = reading.text.removeprefix(reading.name).partition(": ")[2]
+    detail = reading.text.removeprefix(reading.name).partition("; ")[2]
     return printable(f"{text} ({detail[:_DETAIL]})" if detail else text)
 
 

@@ -30,6 +30,8 @@ _ENOUGH = 30
 _NATS = (3.0, 9.0)
 """Confidence grows between these log-likelihood ratios. Chance reaches the first in one series
 of twenty, and the second in one of thousands."""
+_MOST_NATS_EACH = 2.25
+"""However clean the baseline, one or two odd events prove nothing."""
 _LASTING = 30 * SECOND
 """A shorter stretch is a spike: a pause, a retry, one slow request."""
 _SLOW_STEPS = (1, 3, 9, 27)
@@ -48,12 +50,12 @@ def _contrast(hits: float, tries: float, usual_hits: float, usual_tries: float) 
     return _surprise(hits, pooled * tries) + _surprise(usual_hits, pooled * usual_tries)
 
 
-def _lasting(shift: Shift, length: int, window: Window) -> Shift:
-    weight = ramp(length, 0, min(_LASTING, (window.end - window.start) / 4))
-    if weight == 1:
-        return shift
-    weight = SPIKE_WEIGHT * (1 + weight) if weight > 0.5 else SPIKE_WEIGHT
-    return replace(shift, confidence=shift.confidence * weight, shape="spike")
+def _lasting(shift: Shift, length: int, window: Window, over: bool) -> Shift:
+    """A change that is already `over` must have lasted longer to count in full."""
+    needed = min(_LASTING * (4 if over else 1), (window.end - window.start) / (2 if over else 4))
+    weight = SPIKE_WEIGHT + (1 - SPIKE_WEIGHT) * ramp(length, needed / 4, needed)
+    shape = "spike" if length < needed / 2 else shift.shape
+    return replace(shift, confidence=shift.confidence * weight, shape=shape)
 
 
 def _marked_stretch(
@@ -85,7 +87,8 @@ def _marked_stretch(
         ratio += _contrast(tries - hits, tries, len(calm) - calm_hits, len(calm))
         # Marks within one second have one cause, and count once.
         seconds = times[low + first : low + stop][inside[first:stop]] // SECOND
-        ratio *= (1 + np.count_nonzero(np.diff(seconds))) / hits
+        moments = 1 + np.count_nonzero(np.diff(seconds))
+        ratio = min(ratio * moments / hits, _MOST_NATS_EACH * moments)
         if best is None or (ratio, -first) > (best[0], low - best[1]):
             best = (float(ratio), low + first, low + stop, calm_hits / len(calm))
     return best
@@ -105,7 +108,7 @@ def share_shift(times: Times, marks: Marks, window: Window) -> Shift | None:
     share = float(marks[first:stop].mean())
     onset, until = int(times[first]), int(times[stop - 1])
     shift = Shift("up", 100 * usual_share, 100 * share, ramp(ratio, *_NATS), onset, until)
-    return _lasting(replace(shift, share=share), until - onset, window)
+    return _lasting(replace(shift, share=share), until - onset, window, high - stop >= MIN_EVENTS)
 
 
 def duration_shift(times: Times, durations: Values, window: Window) -> Shift | None:
@@ -136,7 +139,7 @@ def duration_shift(times: Times, durations: Values, window: Window) -> Shift | N
     onset, until = int(times[first]), int(times[stop - 1])
     value = median(stretch if share > 0.5 else slow)
     shift = Shift("up", level, value, ramp(ratio, *_NATS), onset, until, share=share)
-    return _lasting(shift, until - onset, window)
+    return _lasting(shift, until - onset, window, high - stop >= MIN_EVENTS)
 
 
 @dataclass(frozen=True)
@@ -200,7 +203,7 @@ def rate_shift(times: Times, slots: Slots, window: Window, step: int = 1) -> Shi
         onset,
         until,
     )
-    return _lasting(shift, length, window)
+    return _lasting(shift, length, window, over=False)
 
 
 def _rate_stretch(
@@ -229,4 +232,6 @@ def _rate_stretch(
     # Events that come in clumps vary more than chance would have them.
     clumping = float(np.mean(np.diff(counts[calm]) ** 2)) / 2 / usual if usual else 1.0
     ratio = _contrast(hits, tries, calm_hits, calm_tries) / max(1.0, clumping)
+    if sign > 0:
+        ratio = min(ratio, _MOST_NATS_EACH * hits)
     return ratio, low + first, low + stop, usual

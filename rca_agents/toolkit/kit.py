@@ -138,13 +138,16 @@ class Toolkit:
         low, high = Window(start - reach, end + reach).bounds(times)
         # Sparse samples, or a baseline from another day, would leave nothing to compare with.
         low = min(low, max(0, self._window.bounds(times)[0] - _POINTS // 10))
-        kept = np.arange(low, high)
-        if len(kept) > _POINTS:
-            # Of each run of points, the one furthest from the baseline: a spike must not vanish.
-            distance = np.abs(values - (found.shift.baseline or 0))
-            kept = np.array([run[distance[run].argmax()] for run in np.array_split(kept, _POINTS)])
-        points = tuple((to_time(times[at]), float(values[at])) for at in kept)
-        return Series(component=found.component, signal=signal, name=found.name, points=points)
+        runs = np.array_split(np.arange(low, high), min(high - low, _POINTS)) if high > low else []
+        points = []
+        for run in runs:
+            # In the window a spike must not be averaged away. Outside, the mean is the truth.
+            at = run[np.abs(values[run] - (found.shift.baseline or 0)).argmax()]
+            value = values[at] if start <= times[at] <= end else values[run].mean()
+            points.append((to_time(times[at]), float(value)))
+        return Series(
+            component=found.component, signal=signal, name=found.name, points=tuple(points)
+        )
 
     def _find(self, component: str, signal: Signal, name: str) -> Observation | None:
         known = self.resolve(component)
@@ -226,7 +229,7 @@ def _selection(found: list[Observation]) -> list[Observation]:
     ordered = sorted(found, key=lambda o: (-o.strength, -o.trait.weight, o.signal, o.name))
     firsts = {(o.signal, o.trait.family): o for o in reversed(ordered)}
     shown = [o for o in ordered if firsts[o.signal, o.trait.family] is o][:_ROWS]
-    others = [o for o in ordered if o not in shown and (o.score > 0 or len(firsts) == 1)]
+    others = [o for o in ordered if o not in shown and (o.moved or len(firsts) == 1)]
     return strongest_first(shown + others[: _ROWS - len(shown)])
 
 

@@ -34,6 +34,8 @@ least this many. What happens more often is a habit."""
 _NOISE_SIGMAS = 2.0
 """The least swing, which matters where the history is too short to show one."""
 _MAD_TO_SIGMA = 1.4826
+_BRIEF_WEIGHT = 0.88
+"""Two close samples may both be noise."""
 _ECHO = 0.3
 _PERIODIC_WEIGHT = 0.3
 """The worth of a change that comes back by the clock, at `_ECHO` of its height or more."""
@@ -148,13 +150,17 @@ def _excursion(
     if confidence == 0:
         return None
 
-    above = departures >= height / 2
     if spike:
         first = int(departures.argmax())
         stop = first + 1
     else:
-        first, stop = best_stretch(np.where(above, 1.0, -1.0))
-    value = median(values[low:high][first:stop][above[first:stop]])
+        first, stop = _stretch(departures, height)
+        # The highest pair may be noise on top of a lower, longer change.
+        first, stop = _stretch(departures, median(departures[first:stop]))
+        height = median(departures[first:stop])
+        if stop - first < 3 and times[low + stop - 1] - times[low + first] < 2 * MINUTE:
+            confidence *= 1 if momentary else _BRIEF_WEIGHT
+    value = level + sign * height
     # A ramp begins where it leaves the noise, long before half of its height.
     first += low
     edge = min(height / 2, max(least, height / 20))
@@ -181,6 +187,11 @@ def _excursion(
     # A series that was never seen calm before has not changed: it changed later.
     confidence *= _ONGOING_WEIGHT if began else _ONGOING_WEIGHT / 3
     return replace(shift, confidence=confidence, onset=int(times[began]), shape="ongoing")
+
+
+def _stretch(departures: Values, height: float) -> tuple[int, int]:
+    """A dip weighs more than a rise, so that a spike some samples earlier is left out."""
+    return best_stretch(np.where(departures >= height / 2, 1.0, -2.0))
 
 
 def _is_periodic(times: Times, raised: Marks, first: int, stop: int) -> bool:

@@ -35,7 +35,7 @@ _SECOND_HAND = 0.6
 """The worth of a series for which the component has a more direct one."""
 _SILENT_SAMPLES = 3
 """A component that misses this many samples in a row has gone silent."""
-_SILENCE = replace(traits.ALIVE, label="reporting", weight=0.75)
+_SILENCE = replace(traits.ALIVE, label="reporting", weight=0.85)
 _UNITS = {
     "ms": r"ms|millis\w*",
     "s": r"(latency|duration|time).* (s|seconds)",
@@ -230,7 +230,8 @@ def _unit(name: str) -> str:
     text = words(name)
     if "%" in text or has(text, r"pct|perc|percent\w*"):
         return "%"
-    return next((unit for unit, pattern in _UNITS.items() if has(text, pattern)), "")
+    unit = next((unit for unit, pattern in _UNITS.items() if has(text, pattern)), "")
+    return f"{unit}/s" if has(text, "per sec(ond)?") else unit
 
 
 def _is_counter(name: str, trait: Trait, values: Values) -> bool:

@@ -10,6 +10,8 @@ from rca_agents.toolkit.traits import Trait
 
 ABNORMAL = 0.3
 """The score from which a series counts as abnormal."""
+_NEGLIGIBLE = 0.08
+"""A change that scores less is reported as flat, so that noise cannot be cited as evidence."""
 _HARMLESS_WEIGHT = 0.25
 """A fall in latency or in load is worth showing, but stays below `ABNORMAL`."""
 _SHAPES = {
@@ -51,43 +53,60 @@ class Observation:
         return self.score * self.trait.weight
 
     @property
-    def movement(self) -> str:
-        """Such as "rose from 4% to 97%"."""
+    def moved(self) -> bool:
+        return self.shift.confidence * self.size >= _NEGLIGIBLE
+
+    def sentence(self, subject: str) -> str:
+        """Such as "CPU usage rose from 4% to 97%"."""
         shift = self.shift
-        value = quantity(shift.value, self.unit)
-        if shift.direction == "flat" or shift.baseline is None:
-            return f"stayed near {value}"
-        verb = {"up": "rose", "down": "fell"}[shift.direction]
-        text = f"{verb} from {quantity(shift.baseline, self.unit)} to {value}"
-        if self.unit == "ms" and shift.share <= 0.5:
-            text += f" in {shift.share:.0%} of calls"
-        return text + _SHAPES[shift.shape]
+        value = _quantity(shift.value, self.unit)
+        if self.moved and shift.baseline is not None:
+            verb = "rose" if shift.direction == "up" else "fell"
+            text = f"{subject} {verb} from {_quantity(shift.baseline, self.unit)} to {value}"
+            if self.unit == "ms" and shift.share <= 0.5:
+                text += f" in {shift.share:.0%} of calls"
+            text += _SHAPES[shift.shape]
+        else:
+            text = f"{subject} stayed near {value}"
+        return f"{text}; {self.detail}" if self.detail else text
+
+    @property
+    def subject(self) -> str:
+        """What is measured, in words. Only a metric's name says it better."""
+        if self.signal == "metrics":
+            return self.name
+        kind, _, about = self.name.removesuffix("]").partition("[")
+        if self.signal == "logs" or not about:
+            return self.trait.label
+        if kind.startswith("gap_"):
+            return f"{self.trait.label} {kind.removeprefix('gap_')} {about}"
+        return f"{self.trait.label} ({about})"
 
     def reading(self) -> Reading:
         shift = self.shift
+        onset = shift.onset if self.moved else None
         return Reading(
             component=self.component,
             signal=self.signal,
             name=self.name,
             family=self.trait.family,
-            direction=shift.direction,
-            baseline=None if shift.baseline is None else _rounded(shift.baseline),
-            value=_rounded(shift.value),
+            direction=shift.direction if self.moved else "flat",
+            baseline=None if shift.baseline is None else _rounded(shift.baseline, 4),
+            value=_rounded(shift.value, 4),
             unit=self.unit,
-            onset=None if shift.onset is None else to_time(shift.onset).replace(microsecond=0),
+            onset=None if onset is None else to_time(onset).replace(microsecond=0),
             score=round(self.score, 3),
-            text=f"{self.name} {self.movement}" + (f": {self.detail}" if self.detail else ""),
+            text=self.sentence(self.subject),
         )
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}") if abs(value) < 1e4 else float(round(value))
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}") if abs(value) < 10**digits else float(round(value))
 
 
-def quantity(value: float, unit: str = "") -> str:
-    """With the digits that a reading keeps, so that what is printed can be claimed."""
-    number = f"{_rounded(value):.15g}"
-    return f"{number} {unit}" if unit.isalpha() else number + unit
+def _quantity(value: float, unit: str) -> str:
+    number = f"{_rounded(value, 3):,.15g}"
+    return f"{number} {unit}" if unit[:1].isalpha() else number + unit
 
 
 def strongest_first(observations: list[Observation]) -> list[Observation]:

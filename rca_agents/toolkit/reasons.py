@@ -68,14 +68,12 @@ def _meaning(reason: str) -> _Meaning:
 
 def describe(lead: Observation) -> str:
     """Such as "CPU usage rose from 4% to 97%"."""
-    subject = lead.trait.label or lead.name
-    if "[" in lead.name and lead.signal == "spans":
-        about = lead.name.partition("[")[2][:-1]
-        subject += f" ({'with ' if lead.peer else ''}{about})"
-    text = f"{subject} {lead.movement}" + (f": {lead.detail}" if lead.detail else "")
-    if lead.signal == "metrics" and lead.trait.label and lead.unit != "%":
+    if lead.signal == "metrics" and not lead.trait.label:
+        return lead.sentence(lead.name)
+    text = lead.sentence(lead.trait.label if lead.signal == "metrics" else lead.subject)
+    if lead.signal == "metrics" and lead.unit != "%":
         text += f" ({lead.name})"
-    return text[0].upper() + text[1:] if lead.trait.label else text
+    return text[0].upper() + text[1:]
 
 
 def best_fit(

@@ -19,7 +19,7 @@ from rca_agents.toolkit.traces import Traces
 from rca_agents.toolkit.traits import Trait
 
 OWN_TIME = Trait("own time", "latency", "other", 0.8)
-GAP = Trait("the gap between caller and callee", "network", "network_delay", 1.0, relative=2)
+GAP = Trait("network time", "network", "network_delay", 1.0, relative=2)
 _LOSSY_GAP = replace(GAP, kind="network_loss", facets=traits.PACKET_LOSS.facets)
 OWN_ERRORS = Trait("errors that began here", "errors", "code", 0.95, points=2)
 FAILED_CALLS = replace(OWN_ERRORS, label="failed calls", weight=0.7, relayed=True)
