@@ -1,10 +1,12 @@
 """Assembles the answer, and what a report needs to draw it, from the record."""
 
+from rca_agents.agents import runbook
+from rca_agents.agents.advice import next_action
 from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.coverage import Ledger
 from rca_agents.schema.answer import Answer, Cause, Ranked, RuledOut
 from rca_agents.schema.event import Concluded, Finished, Reviewed, Stopped
-from rca_agents.schema.evidence import Evidence, Series, Survey
+from rca_agents.schema.evidence import Change, Evidence, Series, Survey
 from rca_agents.schema.message import Conclusion, ProposedCause
 from rca_agents.schema.record import Record
 from rca_agents.schema.vocabulary import SIGNALS
@@ -39,11 +41,13 @@ def finish(record: Record, facts: Facts) -> Finished:
         verdict, missing = "inconclusive", (*missing, "a verified claim about the cause")
     if verdict == "no_fault" and survey.verdict == "fault":
         notes.append(f"The survey disagrees: it suspects {survey.suspects[0].component}.")
-    if (symptom := incident.symptom) and facts.toolkit.resolve(symptom.component) is None:
-        notes.append(f"The symptom names {symptom.component}, which is not in the telemetry.")
     if settings.budget.cost and record.usage.unpriced_calls:
         notes.append("The model's price is unknown, so the cost budget could not be applied.")
 
+    if settings.runbooks and verdict != "no_fault" and runbook.chosen(record) is None:
+        notes.append("No runbook fits.")
+
+    acts = verdict == "fault" and incident.asks == "cause" and causes and causes[0].established
     answer = Answer(
         verdict=verdict,
         summary=conclusion.summary,
@@ -60,6 +64,8 @@ def finish(record: Record, facts: Facts) -> Finished:
         not_examined=_not_examined(record, survey, facts),
         missing=missing,
         notes=tuple(dict.fromkeys((*notes, *survey.notes, *_telemetry_notes(record)))),
+        next_action=next_action(causes[0], facts) if acts else None,
+        runbook=runbook.use(record),
         stop_reason=stopped.reason if stopped else "answered",
         answered_by=by,
     )
@@ -77,8 +83,17 @@ def _cause(
     suspect = next(
         (s for s in survey.suspects if facts.same(s.component, proposed.component)), None
     )
-    chain = suspect.chain if suspect and proposed.kind == "change" else ()
     known = facts.toolkit.resolve(proposed.component) or proposed.component
+    chain: tuple[Change, ...] = ()
+    if proposed.kind == "change":
+        # A model names a change by its component and time, and may overrule the survey's.
+        dated = [
+            c
+            for c in facts.toolkit.trail.of(known)
+            if c.time.replace(microsecond=0) == proposed.time
+        ]
+        chain = suspect.chain if suspect else ()
+        chain = chain if not dated or (chain and chain[0] in dated) else (dated[0],)
     return Cause(
         **proposed.model_dump(exclude={"claims"}),
         service=facts.toolkit.service_of(known),

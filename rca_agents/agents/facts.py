@@ -15,7 +15,7 @@ class Facts:
     def survey(self, record: Record) -> Survey:
         """The kernel's survey only if it was the run's first cell, when nothing could alter it."""
         first = record.turn.all(Executed)[:1]
-        untouched = first and first[0].opening and first[0].cell == 1
+        untouched = first and first[0].is_survey and first[0].cell == 1
         return (record.survey if untouched else None) or self._own_survey
 
     @cached_property

@@ -1,6 +1,6 @@
 """The best supported answer so far, for a run that was stopped."""
 
-from rca_agents.agents import statistical
+from rca_agents.agents import runbook, statistical
 from rca_agents.agents.facts import Facts
 from rca_agents.schema.event import Concluded, Reviewed
 from rca_agents.schema.record import Record
@@ -17,8 +17,10 @@ def fall_back(record: Record, facts: Facts) -> Concluded:
         if borne_out and not doubted and all(s in survey.suspects[: survey.causes] for s in named):
             reasoning = "This is the model's last proposal, whose claims were verified."
             return Concluded(reasoning=reasoning, conclusion=proposed.conclusion, by="fallback")
+    incident = record.started.incident
+    reply = None if incident.asks == "cause" else facts.toolkit.reply()
     return Concluded(
         reasoning="This answer was chosen by the statistical survey.",
-        conclusion=statistical.conclude(survey, record.started.incident),
+        conclusion=statistical.conclude(survey, incident, reply, runbook.outcome(record, facts)),
         by="fallback",
     )

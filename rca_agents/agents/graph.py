@@ -1,7 +1,8 @@
 """The investigation.
 
-    survey ─► decide ─► write ─► execute ─► (summarise) ─► decide ...
-                 └─► review ─► finish        a spent budget or a failure ─► salvage ─► review
+    survey ─► (consult ─► follow) ─► decide ─► write ─► execute ─► (summarise) ─► decide ...
+                                        └─► review ─► finish
+    a spent budget or a failure ─► salvage ─► review
 
 The state is the record. Each node adds one event, and the last event says which node is next.
 So the log on disk is also the checkpoint: a run resumes by entering the graph with it.
@@ -11,12 +12,12 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypedDict, get_args
+from typing import TYPE_CHECKING, Literal, TypedDict, get_args
 
 from langgraph.graph import START, StateGraph
 from langsmith import tracing_context
 
-from rca_agents.agents import budget
+from rca_agents.agents import budget, runbook
 from rca_agents.agents.answer import finish
 from rca_agents.agents.facts import Facts
 from rca_agents.agents.fallback import fall_back
@@ -28,6 +29,7 @@ from rca_agents.models.failures import CallFailedError
 from rca_agents.schema.event import (
     Coded,
     Concluded,
+    Consulted,
     Event,
     Executed,
     Finished,
@@ -39,7 +41,21 @@ from rca_agents.schema.event import (
 )
 from rca_agents.schema.record import Record
 
-Node = Literal["survey", "decide", "write", "execute", "summarise", "review", "salvage", "finish"]
+if TYPE_CHECKING:
+    from rca_agents.runbooks.library import Library
+
+Node = Literal[
+    "survey",
+    "consult",
+    "follow",
+    "decide",
+    "write",
+    "execute",
+    "summarise",
+    "review",
+    "salvage",
+    "finish",
+]
 NODES: tuple[Node, ...] = get_args(Node)
 
 
@@ -51,16 +67,21 @@ def next_node(state: State) -> Node | Literal["__end__"]:
     record = state["record"]
     settings = record.started.settings
     match record.events[-1]:
-        case Started():
-            wanted = settings.guards.survey and settings.toolkit
-            return "survey" if wanted or settings.controller is None else "decide"
+        case Started() if settings.controller is None or (
+            settings.guards.survey and settings.toolkit
+        ):
+            return "survey"
+        case Started() | Consulted() | Executed(opening=True):
+            if settings.runbooks and record.window.last(Consulted) is None:
+                return "consult"
+            return "follow" if runbook.next_cell(record) else "decide"
         case Instructed():
             return "write"
         case Coded():
             return "execute"
-        case Executed(opening=False) as cell if _may_retry(record, cell):
+        case Executed() as cell if _may_retry(record, cell):
             return "write"
-        case Executed(opening=False) if settings.uses_model and _summarises(record):
+        case Executed() if settings.uses_model and _summarises(record):
             return "summarise"
         case Executed() | Summarised():
             return "decide" if _open_task(record) is None else "write"
@@ -80,11 +101,24 @@ class Team:
     executor: Executor
     kernels: Kernels
     facts: Facts
+    library: "Library | None"
 
     def survey(self, record: Record) -> Event:
         code = "tk.survey()"
         result = self.kernels.run(0, code)
         return Executed(cell=record.next_cell, code=code, result=result, opening=True)
+
+    def consult(self, record: Record) -> Event:
+        assert self.library is not None
+        return runbook.consult(record, self.library, self.facts)
+
+    def follow(self, record: Record) -> Event:
+        """A runbook's cell is run as it was written, with or without a model."""
+        number, code = runbook.next_cell(record) or (None, "")
+        result = self.kernels.run(0, code)
+        return Executed(
+            cell=record.next_cell, code=code, result=result, opening=True, runbook_step=number
+        )
 
     def decide(self, record: Record) -> Event:
         self.kernels.release()

@@ -1,8 +1,10 @@
 """Both roles with no model: hypotheses from the survey, each tested against a second signal."""
 
+from rca_agents.agents import runbook
 from rca_agents.agents.budget import steps_taken
+from rca_agents.agents.facts import Facts
 from rca_agents.schema.event import Coded, Concluded, Executed, Instructed, Stopped
-from rca_agents.schema.evidence import Claim, DrillDown, Reading, Survey, Suspect
+from rca_agents.schema.evidence import Claim, DrillDown, Reading, Reply, Survey, Suspect
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Conclusion, Hypothesis, Instruction, ProposedCause
 from rca_agents.schema.record import Record
@@ -27,7 +29,13 @@ _PREDICTIONS: dict[Kind, str] = {
 }
 
 
+_REPLY = Instruction(text="Answer the question itself from the telemetry.")
+
+
 class StatisticalController:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
     def decide(self, record: Record) -> Instructed | Concluded | Stopped:
         if (survey := record.survey) is None:
             return _no_survey(record.turn.all(Executed)[0])
@@ -40,23 +48,51 @@ class StatisticalController:
             for number, suspect in enumerate(tested, start=1)
         )
         under_test = next((h for h in hypotheses if h.id not in tests), None)
+        reply = _reply(record)
+        if incident.asks != "cause" and not any(
+            _REPLY in e.instructions for e in record.turn.all(Instructed)
+        ):
+            return Instructed(hypotheses=hypotheses, instructions=(_REPLY,))
         if under_test and steps_taken(record) + 1 < record.started.settings.budget.steps:
             text = f"Examine {under_test.component} in every signal, and its neighbours."
             instruction = Instruction(text=text, hypothesis=under_test.id)
             return Instructed(hypotheses=hypotheses, instructions=(instruction,))
-        return Concluded(
-            hypotheses=hypotheses, conclusion=conclude(survey, incident), by="statistical"
-        )
+        conclusion = conclude(survey, incident, reply, runbook.outcome(record, self._facts))
+        return Concluded(hypotheses=hypotheses, conclusion=conclusion, by="statistical")
 
 
 class StatisticalExecutor:
     def write(self, record: Record, task: int) -> Coded:
         tested = record.all(Instructed)[-1].instructions[task].hypothesis
+        if tested is None:
+            return Coded(task=task, code="tk.reply()")
         component = next(h.component for h in record.hypotheses if h.id == tested)
         return Coded(task=task, code=f"tk.examine({component!r})")
 
 
-def conclude(survey: Survey, incident: Incident) -> Conclusion:
+def conclude(
+    survey: Survey, incident: Incident, reply: Reply | None, by_runbook: tuple[str, ...]
+) -> Conclusion:
+    diagnosis = _diagnosis(survey, incident)
+    if incident.asks == "cause":
+        return diagnosis
+    reply = reply or Reply(text="Its cell failed.", missing=("a reply from the toolkit",))
+    if reply.missing and by_runbook:
+        reply = Reply(text=f"The runbook leads to {', '.join(by_runbook)}.", components=by_runbook)
+    # Here the verdict speaks of the reply: `inconclusive` only if there is none.
+    verdict = "fault" if survey.verdict == "fault" else "no_fault"
+    return diagnosis.model_copy(
+        update=reply.model_dump(include={"components", "choice", "missing"})
+        | {"verdict": "inconclusive" if reply.missing else verdict, "summary": reply.text}
+    )
+
+
+def _reply(record: Record) -> Reply | None:
+    findings = (found for cell in record.turn.all(Executed) for found in cell.result.findings)
+    return next((found for found in findings if isinstance(found, Reply)), None)
+
+
+def _diagnosis(survey: Survey, incident: Incident) -> Conclusion:
     causes = _causes(survey, incident)
     verdict = "inconclusive" if causes and survey.verdict == "no_fault" else survey.verdict
     summary = " ".join(f"{cause.component}: {cause.reason.rstrip('.')}." for cause in causes)
@@ -79,8 +115,7 @@ def _tests(record: Record) -> dict[str | None, Executed]:
 
 
 def _causes(survey: Survey, incident: Incident) -> tuple[Suspect, ...]:
-    found = survey.causes if survey.verdict == "fault" else 0
-    return survey.suspects[: incident.failures or max(found, incident.must_answer)]
+    return survey.suspects[: incident.failures or max(survey.causes, incident.must_answer)]
 
 
 def _proposal(suspect: Suspect) -> ProposedCause:
@@ -127,9 +162,12 @@ def _support(suspect: Suspect, readings: list[Reading]) -> str:
     own = {suspect.component, *(reading.component for reading in suspect.readings)}
     moved = (r.signal for r in readings if r.direction != "flat" and r.component in own)
     first, *others = [str(signal) for signal in dict.fromkeys(moved)] or ["the survey"]
+    support = f"Seen in {first} alone; no second signal confirms it."
     if others:
-        return f"Seen in {first}, and confirmed in {' and '.join(others)}."
-    return f"Seen in {first} alone; no second signal confirms it."
+        support = f"Seen in {first}, and confirmed in {' and '.join(others)}."
+    if suspect.reach:
+        support += f" Of the {len(suspect.reach)} service(s) that it should reach, {len(suspect.reached)} suffered."
+    return support
 
 
 def _no_survey(cell: Executed) -> Stopped:

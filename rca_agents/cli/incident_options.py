@@ -38,6 +38,9 @@ def _request(
     last: Annotated[str | None, _flag("DURATION", "The window's length, such as 30m.")] = None,
     question: Annotated[str, _flag("TEXT", "What you want to know.")] = "",
     symptom: Annotated[str | None, _flag("COMPONENT[:METRIC]", "Where it was noticed.")] = None,
+    alert: Annotated[
+        str | None, _flag("TEXT", "The alert's name or text, to find a runbook.")
+    ] = None,
     timezone: Annotated[
         str | None, _flag("ZONE", "Of times without a zone (files: UTC; live: this machine's).")
     ] = None,
@@ -60,7 +63,7 @@ def _request(
         timezone=timezone or ("local" if sources else None),
         symptom=symptom,
         date_order=date_order,
-    )
+    ).model_copy(update={"alert": alert})
     if sources:
         from rca_agents.telemetry.live.fetch import fetch
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rca_agents.masking import mask
 from rca_agents.schema.event import (
     Concluded,
+    Consulted,
     Event,
     Executed,
     Finished,
@@ -18,10 +19,14 @@ from rca_agents.schema.event import (
 from rca_agents.schema.message import Hypothesis
 from rca_agents.schema.protocol import View
 from rca_agents.schema.record import Record
+from rca_agents.schema.runbook import Runbook
 
 _BRIEF_CHARACTERS = 160
+_RUNBOOK_CHARACTERS = 4000
 _FRAME_PREFIX = re.compile(r"^\s*(?:-*>)?\s*\d+\s")
-_CLOSING_TAG = re.compile(r"</(?=(?:code|output|traceback|summary|survey)\b)", re.IGNORECASE)
+_CLOSING_TAG = re.compile(
+    r"</(?=(?:code|output|traceback|summary|survey|runbook)\b)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,12 @@ def _for_controller(event: Event, record: Record, view: View) -> Entry | None:
             title = f"## Step {event.step}\n"
             thought = f"Your reasoning: {event.reasoning}\n" if event.reasoning else ""
             return Entry(title + thought + asked, title + asked[:_BRIEF_CHARACTERS])
-        case Executed(opening=False):
+        case Consulted(runbook=Runbook() as runbook):
+            steps = (f"{n}. {step.text}" for n, step in enumerate(runbook.steps, start=1))
+            text = cut("\n".join([runbook.title, runbook.about, *steps]), _RUNBOOK_CHARACTERS)
+            title = f"## Runbook {runbook.name}"
+            return Entry(f"{title}\n{quoted('runbook', text)}", title)
+        case Executed(is_survey=False):
             return _cell(event, record, view)
         case Summarised() if view.summary:
             return Entry(quoted("summary", cut(event.text, view.summary)))
@@ -120,6 +130,8 @@ def executor_history(record: Record, view: View, task: int) -> list[Entry]:
 def _cell(event: Executed, record: Record, view: View) -> Entry:
     result = event.result
     status = [f"Cell {event.cell}: {result.status}."]
+    if event.runbook_step:
+        status.append(f"It is the runbook's own cell for its step {event.runbook_step}.")
     if event.kernel:
         status.append(f"It answers sub-question {event.task + 1}, in a kernel of its own.")
     if event.repeat_of:

@@ -13,7 +13,7 @@ import polars as pl
 
 from rca_agents.errors import InputError
 from rca_agents.protocols.catalogue import load_protocol
-from rca_agents.runners.team import Models, WarmKernel, assemble
+from rca_agents.runners.team import Means, WarmKernel, assemble
 from rca_agents.sandbox.isolation import available, require
 from rca_agents.schema.answer import Answer
 from rca_agents.schema.event import (
@@ -83,7 +83,7 @@ class Investigation:
         self.record = Record(())
 
     def __enter__(self) -> Self:
-        self._models = Models.of(self._settings)
+        self._means = Means(self._settings)
         self._isolation = available()
         if self._settings.uses_model:
             self.require_isolation()
@@ -103,7 +103,7 @@ class Investigation:
     @property
     def team(self) -> "Team":
         if self._team is None:
-            team = assemble(self.record.started, self._snapshot, self._models, self._warm)
+            team = assemble(self.record.started, self._snapshot, self._means, self._warm)
             self._team = self._kernels.enter_context(team)
             self._restore_variables()
         return self._team
@@ -216,11 +216,11 @@ class Investigation:
 
     def _restore_variables(self) -> None:
         """A resumed model expects the kernel as it left it. Running cells again costs no call."""
-        if not self._settings.uses_model:
+        if not (self._settings.uses_model or self._settings.runbooks):
             return
         cells: list[Executed] = []
         for cell in self.record.window.all(Executed):
-            if cell.kernel == 0 and not (cell.repeat_of or cell.opening):
+            if cell.kernel == 0 and not (cell.repeat_of or cell.is_survey):
                 cells = [] if cell.result.restarted else [*cells, cell]
         for cell in cells:
             if cell.result.status != "timeout":

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,17 +19,17 @@ if TYPE_CHECKING:
     from rca_agents.agents.graph import Team
 
 
-@dataclass(frozen=True)
-class Models:
-    """Making these checks names and keys, before any work is done."""
+class Means:
+    """The models and runbooks. Making this checks names, keys and files before any work is done."""
 
-    controller: ModelClient | None
-    executor: ModelClient | None
+    def __init__(self, settings: Settings) -> None:
+        self.controller = ModelClient(settings.controller) if settings.controller else None
+        self.executor = ModelClient(settings.executor) if settings.executor else self.controller
+        self.library = None
+        if settings.runbooks:
+            from rca_agents.runbooks.library import Library
 
-    @classmethod
-    def of(cls, settings: Settings) -> "Models":
-        controller = ModelClient(settings.controller) if settings.controller else None
-        return cls(controller, ModelClient(settings.executor) if settings.executor else controller)
+            self.library = Library(settings.runbooks)
 
 
 class WarmKernel:
@@ -59,7 +58,7 @@ class WarmKernel:
 
 @contextmanager
 def assemble(
-    started: Started, snapshot: Snapshot, models: Models, warm: WarmKernel | None = None
+    started: Started, snapshot: Snapshot, means: Means, warm: WarmKernel | None = None
 ) -> Iterator["Team"]:
     incident, settings = started.incident, started.settings
     mounts = _mounts(started, snapshot)
@@ -88,13 +87,17 @@ def assemble(
         stack.callback(kernels.release)
         facts = Facts(Toolkit(snapshot, incident, settings.audit_trail))
         team = Team(
-            statistical.StatisticalController(), statistical.StatisticalExecutor(), kernels, facts
+            statistical.StatisticalController(facts),
+            statistical.StatisticalExecutor(),
+            kernels,
+            facts,
+            means.library,
         )
-        if models.controller:
-            team.controller = model_roles.ModelController(models.controller, facts)
-        if models.executor:
+        if means.controller:
+            team.controller = model_roles.ModelController(means.controller, facts)
+        if means.executor:
             manual = MANUAL if settings.toolkit else prompting.raw_files_manual(mounts)
-            team.executor = model_roles.ModelExecutor(models.executor, manual)
+            team.executor = model_roles.ModelExecutor(means.executor, manual)
         yield team
 
 

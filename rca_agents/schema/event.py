@@ -12,6 +12,7 @@ from rca_agents.schema.evidence import Evidence, Series, Survey
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Conclusion, Hypothesis, Instruction
 from rca_agents.schema.protocol import Protocol
+from rca_agents.schema.runbook import Runbook
 from rca_agents.schema.settings import Settings
 from rca_agents.schema.source import FileSource, SnapshotInfo
 from rca_agents.schema.vocabulary import Frozen, Isolation, Time
@@ -60,6 +61,14 @@ class Started(_Event):
     telemetry: SnapshotInfo
 
 
+class Consulted(_Event):
+    """The runbooks were searched."""
+
+    type: Literal["consulted"] = "consulted"
+    runbook: Runbook | None
+    """The one that fits."""
+
+
 class Instructed(_Event):
     """The controller's turn. Several instructions are sub-questions for separate executors."""
 
@@ -89,9 +98,14 @@ class Executed(_Event):
     code: str
     result: CellResult
     opening: bool = False
-    """The survey that opens an investigation; no instruction asked for it."""
+    """The survey, or a runbook's cell, that opens an investigation; no instruction asked for it."""
+    runbook_step: int | None = None
     repeat_of: int | None = None
     """The earlier cell whose result this is; nothing was run."""
+
+    @property
+    def is_survey(self) -> bool:
+        return self.opening and self.runbook_step is None
 
 
 class Summarised(_Event):
@@ -144,6 +158,7 @@ class Finished(_Event):
 
 Event = Annotated[
     Started
+    | Consulted
     | Instructed
     | Coded
     | Executed

@@ -87,6 +87,10 @@ class Suspect(Frozen):
     """The suspect whose fault explains this one's readings."""
     chain: tuple[Change, ...] = ()
     """The recorded change that set the fault off, then those that followed from it."""
+    reach: tuple[str, ...] = ()
+    """The other services that its fault is predicted to reach."""
+    reached: tuple[str, ...] = ()
+    """Those of them that are abnormal."""
 
 
 class Survey(Frozen):
@@ -116,7 +120,23 @@ class DrillDown(Frozen):
     readings: tuple[Reading, ...] = ()
 
 
-Finding = Annotated[Survey | DrillDown, Field(discriminator="type")]
+class Reply(Frozen):
+    """The toolkit's answer to a question that asks for something other than a cause."""
+
+    type: Literal["reply"] = "reply"
+    text: str
+    components: tuple[str, ...] = ()
+    choice: str | None = None
+    missing: tuple[str, ...] = ()
+    """If there is any, the question could not be answered."""
+
+    def __repr__(self) -> str:
+        return self.text
+
+    __str__ = __repr__
+
+
+Finding = Annotated[Survey | DrillDown | Reply, Field(discriminator="type")]
 FINDING_MIME = "application/vnd.rca.finding+json"
 """The toolkit publishes each finding from the kernel as display data of this type."""
 

@@ -20,6 +20,7 @@ class Hypothesis(Frozen):
 class Instruction(Frozen):
     text: str = Field(description="One thing for the executor to compute.")
     hypothesis: str | None = Field(default=None, description="The id of the one under test.")
+    runbook_step: int | None = Field(default=None, description="The one that this carries out.")
 
 
 class ProposedCause(Frozen):

@@ -11,12 +11,16 @@ import polars as pl
 from pydantic import PrivateAttr
 
 from rca_agents.errors import InputError
-from rca_agents.schema.evidence import FINDING_MIME, DrillDown, Reading, Series, Survey
+from rca_agents.schema.evidence import FINDING_MIME, DrillDown, Reading, Reply, Series, Survey
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Family, Signal
 from rca_agents.telemetry.snapshot import Snapshot
+from rca_agents.toolkit.audit import AuditTrail
 from rca_agents.toolkit.cards import cards, line, printable
+from rca_agents.toolkit.cascade import Cascade
+from rca_agents.toolkit.constraints import Check
 from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
+from rca_agents.toolkit.questions import Questions
 from rca_agents.toolkit.shifts import Window, to_micros, to_time
 from rca_agents.toolkit.signals import MEASURED, Signals
 from rca_agents.toolkit.survey import survey
@@ -46,7 +50,7 @@ class _ShownDrillDown(DrillDown):
     __str__ = __repr__
 
 
-_Finding = TypeVar("_Finding", Survey, DrillDown)
+_Finding = TypeVar("_Finding", Survey, DrillDown, Reply)
 
 
 def _published(finding: _Finding) -> _Finding:
@@ -77,7 +81,17 @@ class Toolkit:
 
     @cached_property
     def _survey(self) -> Survey:
-        return _ShownSurvey(**dict(survey(self._signals, self.topology, self._incident)))
+        found = survey(self._signals, self.topology, self._incident)
+        cascade = Cascade(self.trail, self._signals, self.topology, self._incident)
+        return _ShownSurvey(**dict(cascade.explain(found)))
+
+    @cached_property
+    def trail(self) -> AuditTrail:
+        return AuditTrail(self.table("changes"), self.topology, self._incident.end)
+
+    @cached_property
+    def questions(self) -> Questions:
+        return Questions(self.table("metrics"), self.trail, self.topology, self._incident)
 
     def table(self, name: str) -> pl.LazyFrame:
         """A whole table, lazily."""
@@ -109,6 +123,27 @@ class Toolkit:
     def graph(self, component: str) -> DrillDown:
         """Callers, callees, pods and node, each with its most abnormal reading."""
         return self._drill(component, (), neighbours=True)
+
+    def changes(self, component: str | None = None) -> Reply:
+        """The recorded changes in and shortly before the window, of one component or of all."""
+        return Reply(
+            text=self.trail.listing(self._incident.start, component and self._known(component))
+        )
+
+    def impact(
+        self, component: str, field: str | None = None, old: object = None, new: object = None
+    ) -> Reply:
+        """The services that a fault in a component, or a change of one of its fields, will reach."""
+        values = (None if value is None else str(value) for value in (old, new))
+        return self.questions.impact.predict(self._known(component), field, *values)
+
+    def check(self, constraint: str) -> Check:
+        """Whether a rule such as "keep cart's replicas at or below 6" held in the window."""
+        return self.questions.check(constraint)
+
+    def reply(self) -> Reply:
+        """The answer to a question that asks for components or offers choices."""
+        return _published(self.questions.reply(lambda: self._survey))
 
     def resolve(self, name: str) -> str | None:
         """A pod, service or node as the telemetry spells it."""

@@ -11,6 +11,9 @@ errors or traffic.
 - tk.spans(c): latency, own time, network gaps, errors, missing calls.
 - tk.logs(c): error lines, new or vanished templates, broken sequences.
 - tk.graph(c): callers, callees and node, and which are abnormal.
+- tk.changes(c=None): recorded deploys, edits and automatic actions.
+- tk.impact(c, field=None, old=None, new=None): what a fault or a change in c will reach.
+- tk.check("keep cart's replicas at or below 6"): whether a constraint held.
 - tk.series(c, signal, name).points: the (time, value) points of one reading.
 End a cell with the call, or print it. A reading is shown as:
   signal `name` direction baseline -> value at onset

@@ -15,7 +15,7 @@ def challenges(conclusion: Conclusion, incident: Incident, facts: Facts) -> list
     if incident.reasons and any(cause.offered_reason not in incident.reasons for cause in causes):
         problems.append("Each cause's offered_reason must be one of the candidate reasons.")
     if incident.asks == "choice":
-        if conclusion.verdict == "fault" and conclusion.choice not in incident.choices:
+        if conclusion.verdict != "inconclusive" and conclusion.choice not in incident.choices:
             problems.append("choice must be one of the choices offered, word for word.")
     elif incident.asks == "cause":
         if incident.failures and len(causes) != incident.failures:

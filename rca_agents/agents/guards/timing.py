@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.verifier import ONSET_TOLERANCE
 from rca_agents.schema.evidence import Evidence
 from rca_agents.schema.incident import Incident
@@ -13,12 +14,14 @@ _ZONE_OFFSETS = [n * _ZONE_STEP for n in range(-14 * 4, 14 * 4 + 1) if abs(n) >=
 
 
 def challenges(
-    cause: ProposedCause, evidence: tuple[Evidence, ...], incident: Incident
+    cause: ProposedCause, evidence: tuple[Evidence, ...], incident: Incident, facts: Facts
 ) -> list[str]:
     if (time := cause.time) is None:
         return []
     onsets = sorted(e.measured.onset for e in evidence if e.measured and e.measured.onset)
-    if any(abs(time - onset) <= ONSET_TOLERANCE for onset in onsets):
+    changed = [change.time for change in facts.toolkit.trail.of(cause.component)]
+    known = [*onsets, *changed] if cause.kind == "change" else onsets
+    if any(abs(time - moment) <= ONSET_TOLERANCE for moment in known):
         return []  # a fault may truly begin before the window
     stated = f"The time {time:%Y-%m-%dT%H:%M:%SZ} of {cause.component}"
     for onset in onsets:

@@ -1,0 +1,44 @@
+"""The next action to suggest, with what it would touch. The product never takes it."""
+
+from rca_agents.agents.facts import Facts
+from rca_agents.schema.answer import Cause, NextAction
+from rca_agents.schema.vocabulary import Kind
+from rca_agents.toolkit.cascade import reach_of
+
+_ACTIONS: dict[Kind, str] = {
+    "cpu": "Find what is using the CPU of {}; meanwhile give it more CPU, or move load off it.",
+    "memory": "Take a memory profile of {}, then restart it or raise its memory limit.",
+    "disk": "Find what is using the disk of {}, and stop it or give it more room.",
+    "network_delay": "Check the network path to {}, or move it to another node.",
+    "network_loss": "Check the interface and the link of {}, or move it to another node.",
+    "crash": "Read the last logs and the exit reason of {}, then bring it back.",
+    "code": "Read the failing requests of {}, and roll back its latest release if they are new.",
+    "change": "Undo the change to {}.",
+    "load": "Add capacity to {}, or shed the extra load before it.",
+    "other": "Look inside {}: nothing that it depends on explains its state.",
+}
+_ADDS_CAPACITY: tuple[Kind, ...] = ("cpu", "load")
+_NAMED = 6
+
+
+def next_action(cause: Cause, facts: Facts) -> NextAction:
+    toolkit, effects = facts.toolkit, []
+    component = toolkit.resolve(cause.component) or cause.component
+    action = _ACTIONS[cause.kind].format(cause.component)
+    if change := cause.change:
+        if change.old is not None:
+            action = f"Revert {change.field} of {change.component} to {change.old}."
+        broken = toolkit.questions.forbidding(change.component, change.field, change.old)
+        effects += [f"It would break a constraint: {rule}" for rule in broken]
+        if followers := [f"{c.field} of {c.component}" for c in cause.chain]:
+            effects.append(f"Automation changed {_some(followers)}; check that it changes back.")
+    if callers := reach_of(component, toolkit.topology):
+        effects.append(f"A restart or a rollout may be felt by {_some(callers)}.")
+    if cause.kind in _ADDS_CAPACITY and (callees := toolkit.topology.callees(component)):
+        effects.append(f"With more capacity, it passes more load to {_some(callees)}.")
+    return NextAction(action=action, side_effects=tuple(effects))
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rca_agents.cli.options import Json
+
+
+def command(
+    path: Annotated[Path, typer.Argument(help="A file or folder of telemetry, or a live run.")],
+    component: Annotated[str, typer.Argument(help="A service, a pod or a node.")],
+    field: Annotated[str | None, typer.Option(help="The setting that is to change.")] = None,
+    old: Annotated[str | None, typer.Option(help="Its present value.")] = None,
+    new: Annotated[str | None, typer.Option(help="Its planned value.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Of times without a zone (UTC).")] = None,
+    mapping: Annotated[Path | None, typer.Option(help="Names the files' columns.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Predict which services a fault or a change in one component will reach."""
+    import json
+    from datetime import timedelta
+
+    from rca_agents.report.wording import one_line
+    from rca_agents.schema.incident import Incident
+    from rca_agents.schema.source import FileSource
+    from rca_agents.telemetry.files import load
+    from rca_agents.toolkit.kit import Toolkit
+
+    snapshot = load(FileSource(root=path, timezone=timezone, mapping=mapping))
+    latest = max(signal.last for signal in snapshot.info.signals.values())
+    everything = Incident(start=latest, end=latest + timedelta(seconds=1))
+    reach = Toolkit(snapshot, everything).impact(component, field, old, new)
+    if as_json:
+        print(json.dumps(reach.model_dump(include={"components", "text", "missing"})))
+    else:
+        print(one_line(" ".join([reach.text, *(f"Missing: {m}." for m in reach.missing)]), 10_000))

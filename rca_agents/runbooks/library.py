@@ -1,0 +1,86 @@
+"""A folder of runbooks, searched by name or with BM25."""
+
+import codecs
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+import snowballstemmer
+
+from rca_agents.errors import InputError
+from rca_agents.runbooks.markdown import parse_runbook
+from rca_agents.schema.runbook import Runbook
+
+MAX_RUNBOOK_BYTES = 2**20
+_HEADLINE = 3
+"""A word of the title or the file's name counts this often, one of the introduction one less."""
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+
+
+class Library:
+    def __init__(self, folder: Path) -> None:
+        paths = sorted(p for p in folder.rglob("*") if p.suffix.lower() in (".md", ".markdown"))
+        self.runbooks = [
+            parse_runbook(path.relative_to(folder).as_posix(), _read(path))
+            for path in paths
+            if path.is_file()
+        ]
+        if not self.runbooks:
+            raise InputError(f"{folder}: no Markdown files here. Give --runbooks a folder of them.")
+
+    def named(self, url: str) -> Runbook | None:
+        """By the URL's fragment or last part, whatever its case and punctuation. Nothing is fetched."""
+        address, _, fragment = unquote(url).partition("#")
+        for wanted in (_plain(fragment), _plain(PurePosixPath(address.partition("?")[0]).stem)):
+            for runbook in self.runbooks:
+                if wanted and wanted in (_plain(Path(runbook.name).stem), _plain(runbook.title)):
+                    return runbook
+        return None
+
+    def search(self, queries: Mapping[str, float]) -> Runbook | None:
+        """The best fit for these weighted texts. None unless its title or introduction shares a
+        word with them: every runbook's steps say "check" and "service"."""
+        import bm25s
+
+        headlines = [_terms(f"{r.title} {PurePosixPath(r.name).stem}") for r in self.runbooks]
+        abouts = [_terms(runbook.about) for runbook in self.runbooks]
+        steps = [_terms(" ".join(step.text for step in r.steps)) for r in self.runbooks]
+        index = bm25s.BM25()
+        documents = zip(headlines, abouts, steps, strict=True)
+        index.index(
+            [[*h * _HEADLINE, *a * (_HEADLINE - 1), *s] or ["-"] for h, a, s in documents],
+            show_progress=False,
+        )
+        asked = {text: sorted(set(_terms(text))) for text in queries}
+        scores = [queries[text] * index.get_scores(terms) for text, terms in asked.items() if terms]
+        words = {term for terms in asked.values() for term in terms}
+        fitting = [
+            number
+            for number, (headline, about) in enumerate(zip(headlines, abouts, strict=True))
+            if words.intersection(headline) or words.intersection(about or steps[number])
+        ]
+        best = max(fitting, key=lambda n: sum(float(s[n]) for s in scores), default=None)
+        return None if best is None else self.runbooks[best]
+
+
+def _read(path: Path) -> str:
+    if path.stat().st_size > MAX_RUNBOOK_BYTES:
+        raise InputError(f"{path}: over 1 MiB, too large for a runbook. Move it out of the folder.")
+    raw = path.read_bytes()
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def _terms(text: str) -> list[str]:
+    """`HighCPUThrottling` is high, cpu and throttl."""
+    from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+    words = (word.lower() for word in _WORD.findall(text))
+    kept = [word for word in words if word not in STOPWORDS_EN_PLUS and not word.isdigit()]
+    stems: list[str] = snowballstemmer.stemmer("english").stemWords(kept)
+    return stems
