@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from rca_agents.evaluation.pitfalls.findings import PITFALLS
 from rca_agents.evaluation.prediction import NO_PREDICTION, write_prediction
 from rca_agents.evaluation.results import (
     AblationResult,
@@ -119,8 +120,8 @@ def _run_row(run: CaseResult) -> dict[str, object]:
         "cost": run.usage.cost,
         "seconds": run.seconds,
         "error": run.error,
+        **{key: int(run.pitfalls[key]) if key in run.pitfalls else None for key in PITFALLS},
         **run.marks,
-        **{key: int(found) for key, found in run.pitfalls.items()},
     }
 
 

@@ -46,10 +46,8 @@ def _failures(case: Case, failures: Sequence[Failure]) -> list[str]:
     """Only the fields that the label asks for."""
     zone = parse_zone(case.incident.timezone)
     asked = {name for f in case.label.failures for name, value in f if value is not None}
-    return [
-        ", ".join(_value(value, zone) for name, value in failure if name in asked and value)
-        for failure in failures
-    ]
+    words = ([_value(v, zone) for name, v in f if name in asked and v] for f in failures)
+    return [", ".join(dict.fromkeys(of_one)) for of_one in words]
 
 
 def _value(value: object, zone: tzinfo) -> str:

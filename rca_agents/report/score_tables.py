@@ -114,13 +114,13 @@ def _show_arms(arms: Sequence[Arm], console: Console) -> None:
         ("cases (runs)", *(f"{s.accuracy.cases} ({s.runs})" for s in summaries)),
         ("strict [95%]", *(_interval(s.accuracy.strict) for s in summaries)),
         ("partial [95%]", *(_interval(s.accuracy.partial) for s in summaries)),
-        ("best constant guess", *(_both(s.accuracy.baselines[0]) for s in summaries)),
+        *_baseline_rows([s.accuracy for s in summaries], ""),
     ]
     groups = dict.fromkeys(group for s in summaries for group in s.groups)
     for group in groups if len(groups) > 1 else ():
-        parts = (s.groups.get(group) for s in summaries)
+        parts = [s.groups.get(group) for s in summaries]
         cells = (f"{a.strict.value:.1%} / {a.partial.value:.1%}" if a else "-" for a in parts)
-        rows.append((f"  {group}", *cells))
+        rows += [(f"  {group}", *cells), *_baseline_rows(parts, "    ")[1:]]
     rows += [
         ("steps per run", *(f"{s.steps:.1f}" for s in summaries)),
         ("tokens per run", *(f"{s.usage.tokens / s.runs:,.0f}" for s in summaries)),
@@ -137,6 +137,13 @@ def _show_arms(arms: Sequence[Arm], console: Console) -> None:
         cells = (f"{rate.runs}/{rate.assessed}" if rate else "not assessed" for rate in rates)
         rows.append((key.replace("_", " "), *cells))
     _table(console, ("", *(arm.variant for arm in arms)), rows)
+
+
+def _baseline_rows(accuracies: Sequence[Accuracy | None], indent: str) -> list[tuple[str, ...]]:
+    """The constant guess comes first."""
+    cells = [{b.name: _both(b) for b in a.baselines} if a else {} for a in accuracies]
+    names = dict.fromkeys(name for of_arm in cells for name in of_arm)
+    return [(indent + name, *(of_arm.get(name, "-") for of_arm in cells)) for name in names]
 
 
 def _show_differences(differences: Sequence[Difference], console: Console) -> None:

@@ -9,6 +9,7 @@ from rca_agents.datasets.case import Case
 from rca_agents.errors import InputError
 from rca_agents.evaluation.ablation import ABLATION_FILE, AblationPlan, ArmPlan, is_ablation
 from rca_agents.evaluation.batch_folder import BATCH_FILE, BatchPlan, is_batch, read_plan
+from rca_agents.protocols.catalogue import load_protocol
 from rca_agents.runners.batch import has_results, open_batch, plan_batch, refuse_to_overwrite
 from rca_agents.runners.experiment import Experiment, for_repeat, variant_settings
 from rca_agents.runners.schedule import Task
@@ -35,6 +36,7 @@ def design_ablation(path: Path, experiment: Experiment) -> Design:
         name = model.name if model else "statistical"
         slug = re.sub(r"[^A-Za-z0-9.]+", "-", name).strip(".-")
         for variant, shared in variant_settings(path, experiment, model).items():
+            load_protocol(shared.protocol)  # so that a dry run finds a mistake in it
             repeats = range(1, experiment.repeats + 1)
             batches = {f"batches/{variant}/{slug}/{n}": for_repeat(shared, n) for n in repeats}
             if batches.keys() & settings.keys():

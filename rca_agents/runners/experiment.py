@@ -59,6 +59,8 @@ def find_experiment(name_or_file: str) -> Path:
 
 def load_experiment(path: Path) -> Experiment:
     experiment = read_toml(path, Experiment)
+    if any("unsafe_no_sandbox" in t for t in (experiment.settings, *experiment.variants.values())):
+        raise InputError(f"{path}: a file cannot turn off the sandbox. Pass --unsafe-no-sandbox.")
     dataset = experiment.dataset and _beside(path, str(experiment.dataset))
     return experiment.model_copy(update={"name": experiment.name or path.stem, "dataset": dataset})
 

@@ -9,6 +9,7 @@ from multiprocessing.connection import wait
 
 import psutil
 
+from rca_agents.errors import RcaError
 from rca_agents.runners.job import Job, Outcome
 
 USUAL_MOST_JOBS = 8
@@ -63,6 +64,8 @@ class LocalBackend:
             outcome: Outcome = worker.connection.recv()
         except (EOFError, ConnectionError):
             code = worker.reap()
+            if code == 1:  # Python's own failure, outside any case
+                raise RcaError("A worker cannot start (see above). Reinstall rca-agents.") from None
             how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
             return job, Outcome("worker_died", f"its worker {how}")
         self._idle.append(worker)

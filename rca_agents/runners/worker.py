@@ -12,10 +12,11 @@ from multiprocessing.connection import Connection
 from rca_agents.errors import InputError, RcaError
 from rca_agents.evaluation.batch_folder import is_outage
 from rca_agents.masking import mask
+from rca_agents.models.client import ModelClient
 from rca_agents.models.failures import CallFailedError
 from rca_agents.runners.incident import run_incident
 from rca_agents.runners.job import Job, Outcome
-from rca_agents.runners.team import Models, WarmKernel
+from rca_agents.runners.team import WarmKernel
 from rca_agents.schema.record import Record
 from rca_agents.store.files import held, write_atomically
 from rca_agents.store.run import EVENTS_FILE, is_run, read_run, write_summary
@@ -29,7 +30,8 @@ class _CapReachedError(Exception):
 
 def carry_out(job: Job, warm: WarmKernel | None = None) -> Outcome:
     try:
-        Models.of(job.settings)
+        for model in filter(None, (job.settings.controller, job.settings.executor)):
+            ModelClient(model)
     except RcaError as error:  # a wrong name or a missing key
         return Outcome("failed", str(error), fatal=error)
     try:
@@ -103,7 +105,7 @@ def _exit_with_parent() -> None:
 
 def _serve(connection: Connection) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the kernels are closed
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # closes the kernels
     with closing(WarmKernel()) as warm, suppress(EOFError, ConnectionError):
         while True:
             connection.send(carry_out(connection.recv(), warm))

@@ -74,6 +74,10 @@ def test_bare_predictions_go_by_position(tmp_path):
     assert score(tmp_path, only("prediction"))[0] == [1, 0.5, 0]
 
 
+def test_an_empty_prediction_keeps_its_position(tmp_path):
+    assert score(tmp_path, [{"prediction": ""}, *only("prediction")[1:]])[0] == [0, 0.5, 0]
+
+
 def test_the_instruction_outranks_a_row_id_when_the_questions_were_sorted(tmp_path):
     assert score(tmp_path, ROWS, QUERIES[::-1])[0] == [0, 0.5, 1]
 

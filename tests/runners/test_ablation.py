@@ -95,6 +95,8 @@ def test_a_variant_overrides_only_what_it_names(tmp_path):
         (PROTOCOLS, "the statistical roles read no messages"),
         ("variants.a.toolkit = false", "cannot work without the toolkit"),
         (MODEL + "variants.a.fallback = true", "never falls back"),
+        (MODEL + "variants.a.unsafe_no_sandbox = true", "cannot turn off the sandbox"),
+        (MODEL + "variants.a.protocol = 'absent.toml'", "no such protocol"),
         (MODEL + "variants.a.protocl = 'prose'", "variant a: .*did you mean 'protocol'"),
         (MODEL + "variants.a.guards.verfier = false", "did you mean 'verifier'"),
         (MODEL + "variants.'../a' = {}", "should match pattern"),

@@ -58,14 +58,13 @@ def test_a_real_cluster_gives_the_local_results_though_a_worker_is_killed(tmp_pa
     assert [read_run(run).answer.run for run in runs] == [str(run.run) for run in remote.cases]
 
 
-def test_the_shipped_cluster_file_fits_rays_schema():
-    ray = pytest.importorskip("ray")
-    import jsonschema
+@pytest.mark.full
+def test_rays_launcher_accepts_the_shipped_cluster_file():
+    launcher = pytest.importorskip("ray.autoscaler._private.util")  # it starts nothing
     import yaml
 
-    schema = json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text())
     cluster = yaml.safe_load((builtin("runners") / "ray-cluster.yaml").read_text())
-    jsonschema.validate(cluster, schema)
+    launcher.validate_config(launcher.prepare_config(cluster))
 
 
 def _inside_the_namespace():

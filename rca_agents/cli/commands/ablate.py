@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rca_agents.cli import batch_options as flags
-from rca_agents.cli.options import Json
+from rca_agents.cli.options import Json, parse_size
 from rca_agents.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +42,15 @@ def command(
     backend: flags.Backend = flags.BackendName.LOCAL,
     max_total_cost: flags.TotalCost = None,
     max_total_tokens: flags.TotalTokens = None,
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="For each run's kernels, like 8G.")
+    ] = None,
+    unsafe_no_sandbox: Annotated[
+        bool,
+        typer.Option(
+            "--unsafe-no-sandbox", help="With no isolation, run a model's code with your rights."
+        ),
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")] = False,
     rescore: Annotated[
         bool, typer.Option("--rescore", help="Run nothing: write tables and plots again.")
@@ -65,7 +74,10 @@ def command(
         return
 
     path = find_experiment(experiment)
+    written = load_experiment(path)
+    shared = written.settings | ({"unsafe_no_sandbox": True} if unsafe_no_sandbox else {})
     given: dict[str, object] = {
+        "settings": shared | ({"memory_limit": parse_size(memory_limit)} if memory_limit else {}),
         "dataset": dataset,
         "cases": flags.case_ids(cases) or None,
         "limit": limit,
@@ -73,7 +85,7 @@ def command(
         "max_total_cost": max_total_cost,
         "max_total_tokens": max_total_tokens,
     }
-    wanted = _overridden(load_experiment(path), given, model, base_url)
+    wanted = _overridden(written, given, model, base_url)
     design = design_ablation(path, wanted)
     if wanted.dataset is None:
         raise InputError(f"{experiment}: it names no dataset. Add --dataset DIR.")
