@@ -13,10 +13,11 @@ from rca_agents.evaluation.results import AblationResult, Arm, BatchResult, Case
 from rca_agents.report.incident_page import Origin, clip, incident_page
 from rca_agents.report.rendering import render
 from rca_agents.report.steps import questions
+from rca_agents.report.wording import one_line
 from rca_agents.store.run import read_run
 
 _SIDE_OUTPUT = 3_000
-"""Characters of a cell's output in a comparison. Each run's own page has the rest."""
+"""Bytes of a cell's output in a comparison. Each run's own page has the rest."""
 
 Page = tuple[Path, str]
 
@@ -43,6 +44,10 @@ class _Row:
     def comparison(self) -> str:
         return f"{self.first.case.id}/compare.html"
 
+    @property
+    def group(self) -> str:
+        return f"group {one_line(self.first.case.group)}"
+
     def of(self, arm: int) -> list[_Run]:
         return [run for run in self.runs if run.arm == arm]
 
@@ -62,7 +67,7 @@ class _Row:
         tags += [result.status for result in results if result.status != "finished"]
         tags += ["fallback" for r in results if r.answer and r.answer.answered_by == "fallback"]
         tags += [key for result in results for key, found in result.pitfalls.items() if found]
-        return [*dict.fromkeys(tags), f"group {self.first.case.group}"]
+        return [*dict.fromkeys(tags), self.group]
 
 
 def pages_folder(file: Path) -> Path:
@@ -103,7 +108,7 @@ def _table(rows: list[_Row], file: Path) -> dict[str, object]:
     return {
         "rows": rows,
         "tags": {tag for row in rows for tag in row.tags},
-        "groups": sorted({f"group {row.first.case.group}" for row in rows}),
+        "groups": sorted({row.group for row in rows}),
         "pitfalls": PITFALLS,
         "pages": f"{quote(pages_folder(file).name)}/",
     }

@@ -2,12 +2,14 @@
 
 import io
 import statistics
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from xml.etree import ElementTree
 
+import numpy
 from markupsafe import Markup
-from matplotlib import dates, rc_context, ticker
+from matplotlib import rc_context, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -18,9 +20,11 @@ from rca_agents.schema.evidence import Reading
 _SIZE = (4.7, 2.05)
 """In inches. At a phone's width, one point of the drawing is about one pixel."""
 _GAP = 3.5
-"""The line breaks where samples are this many usual intervals apart: a gap is evidence too."""
+"""The line is dotted where samples are this many usual intervals apart: a gap is evidence too."""
 _FEW_POINTS = 25
 """Up to this many, each sample gets a dot, so that nobody reads more into the line."""
+_DAY = 86_400
+_TICK_SECONDS = (1, 5, 15, 30, *(60 * m for m in (1, 2, 5, 10, 15, 30, 60, 120, 360, 720)), _DAY)
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 # Each part is drawn in a stand-in colour, which `_inline` turns into a class.
@@ -44,15 +48,25 @@ def chart(story: Story, reading: Reading) -> Markup:
     with rc_context({"svg.fonttype": "none", "font.size": 11, "text.parse_math": False}):
         figure = Figure(figsize=_SIZE)
         axes = figure.add_axes((0.135, 0.145, 0.835, 0.735))
-        axes.axvspan(_x(incident.start), _x(incident.end), color=_WINDOW, linewidth=0, zorder=0)
+        axes.axvspan(
+            incident.start.timestamp(),
+            incident.end.timestamp(),
+            color=_WINDOW,
+            linewidth=0,
+            zorder=0,
+        )
+        earlier, points = _split(points, incident.start, incident.end)
+        first, last = min(points[0][0], incident.start), max(points[-1][0], incident.end)
         _draw_series(axes, points)
+        left = _draw_earlier(axes, story, earlier, first, last) if earlier else first
         if reading.baseline is not None:
             axes.axhline(reading.baseline, color=_BASELINE, linewidth=1.2, dashes=(4, 3), zorder=3)
-        first, last = min(points[0][0], incident.start), max(points[-1][0], incident.end)
-        _draw_axes(axes, story, reading.unit, first, last)
+        axes.set_xlim(left.timestamp(), last.timestamp())
+        _draw_values(axes, reading.unit)
+        _draw_times(axes, story, first, last, crowded=bool(earlier))
         if reading.onset and reading.direction != "flat" and first <= reading.onset <= last:
-            axes.axvline(_x(reading.onset), color=_ONSET, linewidth=1.2)
-            share = min(max((reading.onset - first) / (last - first), 0.18), 0.85)
+            axes.axvline(reading.onset.timestamp(), color=_ONSET, linewidth=0.9)
+            share = min(max((reading.onset - left) / (last - left), 0.18), 0.85)
             text = f"onset {reading.onset.astimezone(story.clock.zone):%H:%M:%S}"
             axes.text(share, 1.04, text, color=_ONSET, ha="center", transform=axes.transAxes)
         drawing = io.StringIO()
@@ -60,49 +74,81 @@ def chart(story: Story, reading: Reading) -> Markup:
     return _inline(drawing.getvalue())
 
 
-def _x(time: datetime) -> float:
-    return float(dates.date2num(time))  # type: ignore[no-untyped-call]
+def _split(points: Points, start: datetime, end: datetime) -> tuple[Points, Points]:
+    """A baseline from hours or days before is set apart, or the window would be a sliver."""
+    last = max(points[-1][0], end)
+    for index in range(len(points) - 1, 0, -1):
+        before, after = points[index - 1][0], min(points[index][0], start)
+        if after - before > last - after:
+            return points[:index], points[index:]
+    return (), points
+
+
+def _draw_earlier(
+    axes: Axes, story: Story, points: Points, first: datetime, last: datetime
+) -> datetime:
+    """Evenly spaced, left of a break in the axis. Returns where the axis now begins."""
+    width = (last - first) * 0.45
+    left = first - width * 1.3
+    step = width / len(points)
+    _draw_series(axes, tuple((left + n * step, value) for n, (_, value) in enumerate(points, 1)))
+    axes.axvline((first - width * 0.15).timestamp(), color=_LABEL, linewidth=0.8, dashes=(1, 3))
+    until, opens = (time.astimezone(story.clock.zone) for time in (points[-1][0], first))
+    label = f"until {until:%H:%M}" if until.date() == opens.date() else f"until {until:%b %d}"
+    place = axes.get_xaxis_transform()
+    axes.text(left.timestamp(), -0.135, label, color=_LABEL, transform=place)
+    return left
 
 
 def _draw_series(axes: Axes, points: Points) -> None:
     steps = [later[0] - earlier[0] for earlier, later in pairwise(points)]
     usual = timedelta(seconds=statistics.median([s.total_seconds() for s in steps] or [0]))
-    breaks = [True, *(step > _GAP * usual for step in steps), True]
-    xs: list[float] = []
-    ys: list[float] = []
-    dots = []
-    for index, (time, value) in enumerate(points):
-        if breaks[index]:
-            xs, ys = [*xs, _x(time)], [*ys, float("nan")]
-        if len(points) <= _FEW_POINTS or (breaks[index] and breaks[index + 1]):
-            dots.append(len(xs))
-        xs.append(_x(time))
-        ys.append(value)
-    axes.plot(xs, ys, "o-", color=_SERIES, lw=1.7, ms=2.6, markevery=dots, zorder=4, clip_on=False)
+    runs = [[points[0]]]
+    for point, step in zip(points[1:], steps, strict=True):
+        if step > _GAP * usual:
+            bridge = (runs[-1][-1], point)
+            axes.plot(*_coordinates(bridge), color=_SERIES, lw=0.8, dashes=(1, 3), zorder=4)
+            runs.append([])
+        runs[-1].append(point)
+    for run in runs:
+        dots = "o" if len(points) <= _FEW_POINTS or len(run) == 1 else ""
+        axes.plot(*_coordinates(run), f"{dots}-", color=_SERIES, lw=1.5, ms=2.4, zorder=4)
 
 
-def _draw_axes(axes: Axes, story: Story, unit: str, first: datetime, last: datetime) -> None:
-    axes.set_xlim(_x(first), _x(last))
+def _coordinates(points: Sequence[tuple[datetime, float]]) -> tuple[list[float], list[float]]:
+    return [time.timestamp() for time, _ in points], [value for _, value in points]
+
+
+def _draw_values(axes: Axes, unit: str) -> None:
     # From zero, so that the size of a change is not overstated.
     low, high = min(axes.dataLim.ymin, 0.0), max(axes.dataLim.ymax, 0.0)
     axes.set_ylim(low * 1.08, high * 1.08 if high or low else 1.0)
     axes.yaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-    suffix = "%" if unit == "%" else ""
-    axes.yaxis.set_major_formatter(lambda value, _: _compact(value) + suffix)
+    scale = 1000 if unit == "ms" and high >= 2000 else 1
+    unit, suffix = "s" if scale > 1 else unit, "%" if unit == "%" else ""
+    axes.yaxis.set_major_formatter(lambda value, _: _compact(value / scale) + suffix)
     if unit and not suffix:
         spelt = wording.one_line(unit, 12).encode("ascii", "replace").decode()
         axes.text(-0.135 / 0.835, 1.04, spelt, color=_LABEL, transform=axes.transAxes)
-
-    length, zone = last - first, story.clock.zone
-    shape = "%b %d %H:%M" if length > timedelta(days=1) else "%H:%M"
-    shape += ":%S" if length < timedelta(minutes=3) else ""
-    ticks = 4 if len(shape) > len("%H:%M") else 7
-    axes.xaxis.set_major_locator(dates.AutoDateLocator(zone, minticks=2, maxticks=ticks))  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_formatter(dates.DateFormatter(shape, zone))  # type: ignore[no-untyped-call]
     axes.tick_params(length=0, pad=6, labelcolor=_LABEL)
     axes.grid(axis="y", color=_GRID, linewidth=0.8)
     axes.set_axisbelow(True)
     axes.spines[:].set_visible(False)
+
+
+def _draw_times(axes: Axes, story: Story, first: datetime, last: datetime, crowded: bool) -> None:
+    """Round times on the incident's own clock, no more than fit."""
+    length, zone = (last - first).total_seconds(), story.clock.zone
+    most = 3 if crowded or not 3 * 60 < length < _DAY else 5
+    step = next((s for s in _TICK_SECONDS if length / s <= most), _DAY * (length // _DAY // 2))
+    shape = "%H:%M:%S" if step < 60 else "%H:%M" if length < _DAY else "%b %d %H:%M"
+    offset = first.astimezone(zone).utcoffset() or timedelta()
+    lead = -(first + offset).timestamp() % step
+    ticks = [first + timedelta(seconds=at) for at in numpy.arange(lead, length + 1e-3, step)]
+    shape = "%b %d" if step >= _DAY else shape
+    axes.set_xticks(
+        [t.timestamp() for t in ticks], [f"{t.astimezone(zone):{shape}}" for t in ticks]
+    )
 
 
 def _compact(value: float) -> str:

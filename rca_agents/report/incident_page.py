@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
+from markupsafe import escape
+
 from rca_agents.evaluation.results import CaseResult
 from rca_agents.masking import mask
 from rca_agents.report import wording
@@ -16,7 +18,7 @@ from rca_agents.schema.record import Record
 
 _TEXT_BUDGET = 500_000
 _FIGURE_BUDGET = 800_000
-"""Characters of the cells' output and of their figures. Together they keep a page under 2 MB."""
+"""Bytes of the cells' output and of their figures. Together they keep a page under 2 MB."""
 _LEAST_OUTPUT = 2_000
 
 
@@ -49,18 +51,24 @@ def incident_page(record: Record, origin: Origin | None = None) -> str:
 
 def clip(text: str, limit: int) -> str:
     """Its start and its end, where a stack trace has the cause."""
-    if len(text) <= limit:
+    if (size := _size(text)) <= limit:
         return text.rstrip()
     text = mask(text)  # before a cut parts a secret from the name that gives it away
-    left_out = wording.count(max(len(text) - limit, 0), "character")
+    half = max(len(text) * limit // size // 2, 1)
+    left_out = wording.count(len(text) - 2 * half, "character")
     gap = f"\n[… {left_out} left out here; events.jsonl has them …]\n"
-    return text[: limit // 2] + gap + text[max(len(text) - limit // 2, limit // 2) :].rstrip()
+    return text[:half] + gap + text[-half:].rstrip()
+
+
+def _size(text: str) -> int:
+    """In bytes of the page."""
+    return len(escape(wording.printable(text)).encode())
 
 
 def _output_limit(record: Record) -> int:
     """The longest texts give way first, so that one flood does not cut the others short."""
     results = [cell.result for cell in record.all(Executed)]
-    sizes = sorted(len(text) for r in results for text in (r.output, r.traceback) if text)
+    sizes = sorted(_size(text) for r in results for text in (r.output, r.traceback) if text)
     room = _TEXT_BUDGET
     for index, size in enumerate(sizes):
         if size > (share := room // (len(sizes) - index)):

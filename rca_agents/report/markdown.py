@@ -105,9 +105,8 @@ def _claim(evidence: Evidence) -> str:
 
 
 def _impact(story: Story) -> Iterator[str]:
-    suspects = {s.component: s.reason for s in (story.survey.suspects if story.survey else ())}
-    victims = dict.fromkeys(victim for cause in story.answer.causes for victim in cause.victims)
-    yield from _list(f"{v}: {suspects[v]}" if v in suspects else v for v in victims)
+    victims = {n: s for cause in story.answer.causes for n, s in story.victims(cause).items()}
+    yield from _list(f"{name}: {s.reason}" if s else name for name, s in victims.items())
     if story.answer.verdict != "no_fault":
         yield "_To fill in: what users saw, and for how long._"
 

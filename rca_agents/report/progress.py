@@ -37,8 +37,9 @@ def progress(console: Console) -> Iterator[Callable[[Record], None]]:
         return
 
     spinner = Spinner("dots", Text("Reading the telemetry"))
-    options = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
-    with Live(spinner, console=console, refresh_per_second=8, **options) as live:  # type: ignore[arg-type]
+    with Live(
+        spinner, console=console, refresh_per_second=8, transient=True, redirect_stdout=False
+    ) as live:
 
         def show(record: Record) -> None:
             spinner.update(text=Text(_activity(record), no_wrap=True, overflow="ellipsis"))
@@ -47,7 +48,7 @@ def progress(console: Console) -> Iterator[Callable[[Record], None]]:
                 for line in (_under_test(record), _meters(record))
                 if line
             )
-            live.update(Group(spinner, *lines))
+            live.update(Group(spinner, *lines), refresh=True)
 
         yield show
 
@@ -60,7 +61,7 @@ def _logged(record: Record) -> str | None:
             return " | ".join(filter(None, parts))
         case Executed() if event.result.status != "ok":
             return _activity(record)
-        case Started() | Stopped() | Reviewed(accepted=False):
+        case Stopped() | Reviewed(accepted=False):
             return _activity(record)
     return None
 
@@ -106,6 +107,9 @@ def _under_test(record: Record) -> str:
 
 def _meters(record: Record) -> str:
     meters, limit = [], record.started.settings.memory_limit
-    if used := [cell.result.peak_memory for cell in record.all(Executed) if not cell.repeat_of]:
+    ran = (cell for cell in record.all(Executed) if not cell.repeat_of)
+    if used := [cell.result.peak_memory for cell in ran if cell.result.peak_memory]:
         meters.append(f"memory {wording.memory(used[-1])} of {wording.memory(limit)}")
-    return ", ".join([*meters, wording.spending(record.usage)])
+    if record.started.settings.uses_model:
+        meters.append(wording.spending(record.usage))
+    return ", ".join(meters)

@@ -1,8 +1,12 @@
 """Which services to draw, and as what: the part around the fault, and then the whole."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from rich.cells import cell_len
+
+from rca_agents.masking import mask
 from rca_agents.report import wording
 from rca_agents.report.layout import Edge, Layout, lay_out
 from rca_agents.report.story import Story
@@ -15,8 +19,6 @@ _MOST_SERVICES = 150
 _MOST_CALLS = 400
 """Beyond these, a drawing of the whole graph is a tangle, and is left out."""
 _NAME_LENGTH = 30
-_LETTER_WIDTH = 7.0
-"""In pixels, of the style sheet's 13-pixel type."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class ServiceGraph:
 
 def service_graph(story: Story) -> ServiceGraph | None:
     calls = story.survey.calls if story.survey else ()
-    edges = sorted({(caller, callee) for caller, callee in calls if caller != callee})
+    folded = {(story.service(caller), story.service(callee)) for caller, callee in calls}
+    edges = sorted((caller, callee) for caller, callee in folded if caller != callee)
     if not edges:
         return None
     called = {name for edge in edges for name in edge}
@@ -57,55 +60,69 @@ def service_graph(story: Story) -> ServiceGraph | None:
 
 
 def _roles(story: Story, called: set[str]) -> dict[str, Role]:
-    """The causes first. A pod stands in the graph as its service."""
+    """The causes first, each drawn even if it takes part in no call, as a host does not."""
     answer = story.answer
-    known = (*answer.ranking, *(story.survey.suspects if story.survey else ()), *answer.causes)
-    services = {one.component: one.service for one in known if one.component not in called}
     roles: dict[str, Role] = {}
     for cause in sorted(answer.causes, key=lambda cause: not story.is_firm(cause)):
-        name = services.get(cause.component, cause.component)
-        roles.setdefault(name, "cause" if story.is_firm(cause) else "unconfirmed")
+        roles.setdefault(cause.service, "cause" if story.is_firm(cause) else "unconfirmed")
     others: list[tuple[str, Role]] = [(v, "victim") for c in answer.causes for v in c.victims]
     others += [(ruled.component, "ruled out") for ruled in answer.ruled_out if answer.causes]
     for component, role in others:
-        if (name := services.get(component, component)) in called:
-            roles.setdefault(name, role)
+        if (service := story.service(component)) in called:
+            roles.setdefault(service, role)
     return roles
 
 
-def _near(edges: list[Edge], roles: dict[str, Role]) -> list[str]:
-    """The causes and victims, what joins them, and then the causes' neighbours."""
-    causes = [name for name, role in roles.items() if role in ("cause", "unconfirmed")]
-    victims = [name for name, role in roles.items() if role == "victim"]
-    towards: dict[str, str | None] = dict.fromkeys(causes)
-    queue = list(causes)
+def _towards(edges: list[Edge], roles: dict[str, Role]) -> dict[str, str | None]:
+    """The causes, then all that depend on them, nearest first: each with its next hop."""
+    queue = [name for name, role in roles.items() if role in ("cause", "unconfirmed")]
+    towards: dict[str, str | None] = dict.fromkeys(queue)
+    callers = defaultdict(list)
+    for caller, callee in edges:
+        callers[callee].append(caller)
     for name in queue:
-        for caller, callee in edges:
-            if callee == name and caller not in towards:
+        for caller in callers[name]:
+            if caller not in towards:
                 towards[caller] = name
                 queue.append(caller)
-    chosen = dict.fromkeys(causes)
-    for victim in [*(name for name in queue if name in victims), *victims]:
+    return towards
+
+
+def _near(edges: list[Edge], roles: dict[str, Role]) -> list[str]:
+    """The causes, the victims that depend on them, and what joins them; then their neighbours."""
+    towards = _towards(edges, roles)
+    causes = {name: None for name, following in towards.items() if following is None}
+    chosen = dict(causes)
+    for victim in (name for name in towards if roles.get(name) == "victim"):
         route = [victim]
-        while following := towards.get(route[-1]):
+        while following := towards[route[-1]]:
             route.append(following)
         if len(chosen.keys() | route) <= _AT_A_GLANCE:
             chosen |= dict.fromkeys(route)
-    chosen |= dict.fromkeys(name for edge in edges if set(edge) & set(causes) for name in edge)
+    chosen |= dict.fromkeys(name for edge in edges if causes.keys() & edge for name in edge)
+    if not any(causes.keys() & edge for edge in edges):  # a host, whose victims run on it
+        chosen |= dict.fromkeys(name for name, role in roles.items() if role == "victim")
     return list(chosen)[:_AT_A_GLANCE]
 
 
 def _draw(names: list[str], edges: list[Edge], roles: dict[str, Role]) -> Drawing:
-    labels = {name: wording.one_line(name, _NAME_LENGTH) for name in names}
+    labels = {name: _label(name) for name in names}
     role = {name: roles.get(name, "") for name in names}
-    sizes = {
-        name: (
-            24 + _LETTER_WIDTH * max(len(labels[name]), len(role[name])),
-            42 if role[name] else 28,
-        )
-        for name in names
-    }
+    sizes = {name: _size(labels[name], role[name]) for name in names}
     inside = [edge for edge in edges if set(edge) <= labels.keys()]
-    struck = {name for name in names if role[name] in ("cause", "victim")}
+    struck = {name for name in _towards(edges, roles) if roles.get(name) in ("cause", "victim")}
     hot = frozenset(edge for edge in inside if role[edge[0]] == "victim" and edge[1] in struck)
     return Drawing(lay_out(sizes, inside), role, labels, hot)
+
+
+def _label(name: str) -> str:
+    """Long names tend to differ at their ends."""
+    line, half = wording.one_line(mask(name)), _NAME_LENGTH // 2
+    return line if len(line) <= _NAME_LENGTH else f"{line[:half]}…{line[1 - half :]}"
+
+
+def _size(label: str, role: Role) -> tuple[float, float]:
+    """Estimated for the style sheet's 13-pixel type, since the reader's font is not known."""
+    letters = max(label, role, key=len)
+    width = 7.2 * cell_len(letters) + 3 * sum(c.isupper() or c in "mw" for c in letters)
+    return round(20 + width * (1.08 if role == "cause" else 1)), 42 if role else 28

@@ -28,6 +28,12 @@ class Step:
                 return "Survey every component"
         return "Stop"
 
+    @property
+    def answered(self) -> bool:
+        """Whether each of its instructions has a cell."""
+        first, tasks = self.events[0], {e.task for e in self.events if isinstance(e, Executed)}
+        return not isinstance(first, Instructed) or len(tasks) == len(first.instructions)
+
     def instruction(self, task: int) -> str | None:
         """The text of a sub-question. A step with one instruction has it as its title."""
         first = self.events[0]

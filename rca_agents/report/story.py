@@ -8,9 +8,9 @@ from typing import Literal
 
 from rca_agents.report import wording
 from rca_agents.report.wording import Clock
-from rca_agents.schema.answer import Answer, Cause
+from rca_agents.schema.answer import Answer, Cause, Ranked
 from rca_agents.schema.event import Concluded, Executed, Finished, Stopped
-from rca_agents.schema.evidence import Evidence, Reading, Survey
+from rca_agents.schema.evidence import Evidence, Reading, Survey, Suspect
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Hypothesis
 from rca_agents.schema.record import Record
@@ -78,21 +78,26 @@ class Story:
         if self._reply is not None:
             return self._reply if answer.verdict == "fault" else f"Best guess: {self._reply}"
         if answer.verdict == "no_fault":
-            return "Nothing broke in this window"
+            return "No fault found in this window"
         if answer.verdict == "inconclusive" or not answer.causes:
             stopped = answer.stop_reason != "answered" and answer.answered_by != "fallback"
             return (
                 "No cause was established" if answer.causes or stopped else "The data cannot tell"
             )
-        return "; ".join(map(self.title, answer.causes))
+        firm = [cause for cause in answer.causes if cause.established]
+        if len(firm) < 2:
+            return self.title((firm or answer.causes)[0])
+        services = tuple(dict.fromkeys(cause.service for cause in firm))
+        return f"{len(firm)} separate faults, in {wording.some(services, 3)}"
 
     @property
     def _reply(self) -> str | None:
         """To a question that asks for something other than a cause."""
         if self.incident.asks == "choice":
             return self.answer.choice
-        if self.incident.asks == "components" and self.answer.components:
-            return ", ".join(self.answer.components)
+        if self.incident.asks == "components":
+            nobody = "No component" if self.answer.verdict == "fault" else None
+            return ", ".join(self.answer.components) or nobody
         return None
 
     @property
@@ -117,16 +122,42 @@ class Story:
             return title[0].upper() + title[1:]
         return f"{'Best guess' if cause.established else 'Not established'}: {title}"
 
+    def service(self, component: str) -> str:
+        if component in self._services:
+            return self._services[component]
+        from rca_agents.telemetry.components import service_of  # brings in polars
+
+        return service_of(component)
+
+    @cached_property
+    def _services(self) -> dict[str, str]:
+        known: tuple[Ranked | Suspect | Cause, ...] = (
+            *self.answer.ranking,
+            *(self.survey.suspects if self.survey else ()),
+            *self.answer.causes,
+        )
+        return {one.component: one.service for one in known}
+
+    def victims(self, cause: Cause) -> dict[str, Suspect | None]:
+        """By service, with what the survey saw there. The cause's sibling keeps its full name."""
+        suspects = {s.component: s for s in (self.survey.suspects if self.survey else ())}
+        found: dict[str, Suspect | None] = {}
+        for victim in cause.victims:
+            name = victim if self.service(victim) == cause.service else self.service(victim)
+            found.setdefault(name, suspects.get(victim))
+        return found
+
     def support(self, cause: Cause) -> str:
         """Such as "3 of 3 claims verified, in metrics and spans"."""
         if not cause.evidence:
             return "None was given"
         verified = [evidence.stated.signal for evidence in cause.evidence if evidence.verified]
-        where = f", in {' and '.join(dict.fromkeys(verified))}" if verified else ""
         share = f"{len(verified)} of {wording.count(len(cause.evidence), 'claim')} verified"
-        if verified and not cause.established:
+        if not verified:
+            return share
+        if not cause.established:
             return f"{share}, but none shows that it changed"
-        return share + where.replace(" and ", ", ", max(len(set(verified)) - 2, 0))
+        return f"{share}, in {wording.some(tuple(dict.fromkeys(verified)), len(verified))}"
 
     def fate(self, hypothesis: Hypothesis) -> str:
         """A controller's "supported" counts only if the answer bears it out."""

@@ -1,6 +1,8 @@
 """The answer on one screen. Everything is `Text`, so no input is ever read as Rich markup."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from statistics import median
 
 from rich.console import Console
 from rich.text import Text
@@ -104,14 +106,16 @@ def show_hypotheses(hypotheses: Sequence[Hypothesis], console: Console) -> None:
 
 
 def sparkline(points: Points) -> str:
-    """Even in time and drawn from zero, so that noise looks flat. A gap in the data is blank."""
+    """From zero, so that noise looks flat. A gap in the data is a blank, however long it was."""
     if not points:
         return ""
-    first, length = points[0][0], points[-1][0] - points[0][0]
+    steps = [(later[0] - earlier[0]).total_seconds() for earlier, later in pairwise(points)]
+    longest = median(steps or [0]) * max(len(points) / _SPARK_WIDTH, 1) * 2
+    places = list(accumulate((min(step, longest) for step in steps), initial=0.0))
     width = min(_SPARK_WIDTH, len(points))
     buckets: list[list[float]] = [[] for _ in range(width)]
-    for time, value in points:
-        buckets[round((time - first) / length * (width - 1)) if length else 0].append(value)
+    for place, (_, value) in zip(places, points, strict=True):
+        buckets[round(place / (places[-1] or 1) * (width - 1))].append(value)
     means = [sum(value / len(bucket) for value in bucket) if bucket else None for bucket in buckets]
     known = [mean for mean in means if mean is not None]
     # Halved, so that the widest range of floats does not overflow.
@@ -137,11 +141,16 @@ def _show_cause(story: Story, cause: Cause, console: Console) -> None:
             for index, made in enumerate(changes)
         ),
     )
-    _section(console, "Victims", _texts([wording.some(cause.victims, 2 * _LISTED)]))
-    for index, evidence in enumerate(cause.evidence):
+    _section(console, "Victims", _texts([wording.some(tuple(story.victims(cause)), _LISTED)]))
+    # Several causes share the screen, but a claim that failed is never left out.
+    room = max(_LISTED // len(story.answer.causes), 1)
+    shown = [e for index, e in enumerate(cause.evidence) if index < room or not e.verified]
+    for index, evidence in enumerate(shown):
         own = evidence.claim.removeprefix(f"{cause.component}: ")
         brief = evidence.model_copy(update={"claim": own})
         show_evidence(brief, console, story.points(evidence.measured), "" if index else "Evidence")
+    if more := len(cause.evidence) - len(shown):
+        _section(console, "", [Text(f"and {more} more verified, in the report", "dim")])
     if not cause.evidence:
         _section(console, "Evidence", [Text("None was given.", "yellow")])
 

@@ -8,7 +8,7 @@ from rca_agents.report import wording
 from rca_agents.report.story import Story
 from rca_agents.schema.evidence import Change
 
-_VICTIMS_NAMED = 6
+_VICTIMS_NAMED = 4
 _OTHER_CHANGES = 8
 """Of the changes that the answer does not blame, those nearest the onset are listed."""
 
@@ -31,13 +31,12 @@ def timeline(story: Story) -> list[Moment]:
         if cause.time:
             sort: Sort = "cause" if story.is_firm(cause) else "unconfirmed"
             moments.append(Moment(cause.time, sort, story.title(cause), cause.reason))
-    victims = {victim for cause in story.answer.causes for victim in cause.victims}
-    struck = [s for s in (story.survey.suspects if story.survey else ()) if s.component in victims]
-    moments += [
-        Moment(suspect.onset, "victim", f"{suspect.component} is affected", suspect.reason)
-        for suspect in struck[:_VICTIMS_NAMED]
-        if suspect.onset
-    ]
+        seen = [(name, s) for name, s in story.victims(cause).items() if s][:_VICTIMS_NAMED]
+        moments += [
+            Moment(s.onset, "victim", f"{name} is affected", s.reason)
+            for name, s in seen
+            if s.onset
+        ]
     moments.append(Moment(incident.end, "window", "The window closes"))
     return sorted(moments, key=lambda moment: moment.time)
 

@@ -1,6 +1,7 @@
 """How times, amounts and the closed sets of words are written, the same in every view."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Self
@@ -65,9 +66,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: tuple[str, ...], limit: int) -> str:
+def some(names: Sequence[str], limit: int) -> str:
     more = len(names) - limit
-    return ", ".join(names[:limit]) + (f" and {more} more" if more > 0 else "")
+    *first, last = [*names[:limit], f"{more} more"] if more > 0 else names or ("",)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def duration(seconds: float) -> str:
@@ -86,7 +88,7 @@ def memory(size: int) -> str:
 def cost(usage: Usage) -> str:
     if usage.unpriced_calls and not usage.cost:
         return "cost unknown"
-    dollars = f"${usage.cost:,.4f}" if 0 < usage.cost < 0.1 else f"${usage.cost:,.2f}"
+    dollars = f"${usage.cost:,.4f}" if 0 < usage.cost < 0.01 else f"${usage.cost:,.2f}"
     return f"at least {dollars}" if usage.unpriced_calls else dollars
 
 
