@@ -58,8 +58,10 @@ def command(
     from pydantic import ValidationError
 
     from rca_agents.definitions import explain
+    from rca_agents.protocols.catalogue import load_protocol
     from rca_agents.runners.incident import new_run_folder
     from rca_agents.runners.team import Models
+    from rca_agents.sandbox import isolation
     from rca_agents.server import webhook
     from rca_agents.server.alerts import incident_of
     from rca_agents.server.backlog import Backlog
@@ -79,6 +81,9 @@ def command(
     except ValidationError as error:
         raise InputError(f"--notify is wrong: {explain(error, Server)}") from error
     Models.of(settings)
+    load_protocol(settings.protocol)
+    if settings.uses_model:
+        isolation.require(isolation.available(), settings.unsafe_no_sandbox)
     zone, span = timezone or local_zone(), parse_duration(reach)
     parse_zone(zone)
     labels = sources.labels if sources else Labels()

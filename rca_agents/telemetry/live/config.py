@@ -54,7 +54,7 @@ class Server(Definition):
             torn = ":" in parts.netloc and "@" in parts.path + parts.query + parts.fragment
         except ValueError:
             valid = torn = False
-        if not valid or torn or not text.isprintable():
+        if not valid or torn or " " in text or not text.isprintable():
             raise ValueError(
                 "not an HTTP address. Write it like http://host:9090, "
                 "and percent-encode any @ / ? or # in a password"

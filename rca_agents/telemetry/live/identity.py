@@ -11,14 +11,16 @@ from rca_agents.telemetry.live.json_values import text_of
 
 Role = Literal["pod", "service", "node", "namespace"]
 
-_DECLARED = ("service_name", "servicename")
+_DECLARED = ("service_name", "servicename", "exported_job")
 _WORKLOAD = (
     "k8s_deployment_name",
     "k8s_statefulset_name",
     "deployment",
     "statefulset",
     "daemonset",
+    "workload",
     "service",
+    "svc",
     "app_kubernetes_io_name",
     "app",
     "k8s_app",
@@ -63,6 +65,8 @@ _USUAL: dict[Role, tuple[str, ...]] = {
         "service_namespace",
     ),
 }
+_RELAYS = re.compile(r"(otel|opentelemetry).*coll|otelcol|pushgateway|alloy")
+_SCRAPED = ("pod", "node", "namespace")
 _ENVELOPES = re.compile(r"^(resource_|attributes_|kubernetes_labels_|labels_|fields_)+|_keyword$")
 _DECORATION = re.compile(r"(-v\d+)?(-?service|-svc)?(-v\d+)?$")
 
@@ -100,8 +104,11 @@ def identify(labels: Mapping[str, object], own: Labels) -> Identity:
         values = (found[key] for key in keys if key in found)
         return next((value for value in values if not value.startswith("unknown_service")), None)
 
-    pod, node = first(*keys_of("pod", own)), first(*keys_of("node", own))
     service = first(*map(plain, own.service), *_DECLARED)
+    if service and _RELAYS.search(found.get("pod", "")):
+        # The scrape labelled it with where the collector runs, not the service.
+        found = {key: value for key, value in found.items() if key not in _SCRAPED}
+    pod, node = first(*keys_of("pod", own)), first(*keys_of("node", own))
     if pod and not service and (workload := service_of(pod)) != pod:
         # A label such as app or service may name a whole chart, or the exporter. It is believed
         # where the pod's name agrees, as it does for a Helm release's `prod-cart`.

@@ -70,7 +70,7 @@ def read(
         (Planned(Metric(own.name, "gauge"), own.name, own.query), own)
         for own in sources.prometheus.queries
     ]
-    wanted = planned + [(p, None) for m in counts for p in queries.plan(m, f"{grid.over}s")]
+    wanted = planned + [(p, None) for m in counts for p in queries.plan(m, grid.over)]
     if "node_uname_info" in names:
         wanted.append((Planned(Metric("", "gauge"), "node_uname_info", "node_uname_info"), None))
     failures: dict[str, SourceError] = {}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
@@ -30,8 +31,9 @@ _NOISE = re.compile(
     r"|.*_(start|boot|last_gc)_time.*|process_(virtual_memory|max)_.*"
 )
 _CHOSEN = {
-    "container_": r"cpu_(usage|cfs_throttled)_seconds_total|memory_(working_set_bytes|usage_bytes"
-    r"|rss)|oom_events_total|fs_(usage_bytes|(reads|writes)_bytes_total|io_time_seconds_total)"
+    "container_": r"cpu_(usage_seconds|cfs_throttled_(seconds|periods))_total"
+    r"|memory_(working_set_bytes|usage_bytes|rss)"
+    r"|oom_events_total|fs_(usage_bytes|(reads|writes)_bytes_total|io_time_seconds_total)"
     r"|network_.*_(bytes|errors|dropped)_total|threads|sockets",
     "kube_": r"pod_container_status_(restarts_total|ready|(waiting|last_terminated)_reason)"
     r"|deployment_status_replicas_(un)?available|statefulset_status_replicas_ready"
@@ -42,12 +44,17 @@ _CHOSEN = {
     "go_": r"goroutines|memstats_heap_inuse_bytes",
 }
 """These exporters have hundreds of metrics, of which few tell of a fault."""
+_FEW_METRICS = 20
+"""With no more under such a prefix, someone has already chosen, or it is another exporter."""
+_OUTAGE_SECONDS = (30, 90)
+"""A target is down once its scrapes have failed for about this long. One failure is a time-out or
+a deployment, which is why alerts on `up` wait too."""
 _UNTYPED_COUNTERS = ("node_netstat_", "node_vmstat_")
 _TELLING = re.compile(r"^up$|cpu|memory|restart|latency|duration|request|error|fail|calls")
 _NODE_RECIPES = {
     "node_cpu_seconds_total": (
         "node_cpu_usage_percent",
-        '100 * (1 - avg by ({by}) (rate(node_cpu_seconds_total{{mode="idle",{match}}}[{over}])))',
+        '100 * (1 - avg by ({by}) (rate(node_cpu_seconds_total{{mode="idle",{match}}}[{over}s])))',
         None,
     ),
     "node_memory_MemAvailable_bytes": (
@@ -81,9 +88,9 @@ def choose(
     names: Collection[str], types: Mapping[str, str], exclude: Sequence[str]
 ) -> list[Metric]:
     """The metrics worth reading, the most telling first. `types` is the server's metadata."""
-    chosen = []
+    chosen, sizes = [], Counter(map(_prefix, names))
     for name in sorted(names, key=lambda name: (not _TELLING.search(name.lower()), name)):
-        if _is_noise(name) or any(fnmatchcase(name, pattern) for pattern in exclude):
+        if _is_noise(name, sizes) or any(fnmatchcase(name, pattern) for pattern in exclude):
             continue
         stem, _, suffix = name.rpartition("_")
         if name in _NODE_RECIPES and (_NODE_RECIPES[name][2] or name) in names:
@@ -107,14 +114,16 @@ def choose(
     return chosen
 
 
-def _is_noise(name: str) -> bool:
-    if _NOISE.fullmatch(name):
-        return True
-    prefix = name[: name.find("_") + 1]
-    if prefix not in _CHOSEN or re.fullmatch(_CHOSEN[prefix], name.removeprefix(prefix)):
-        return False
-    # Others publish under these prefixes too: OpenTelemetry's receivers, and hand-made exporters.
-    return prefix == "go_" or not re.search(r"(cpu|memory)_(usage|utili[sz]ation)(?!_sec)", name)
+def _is_noise(name: str, sizes: Mapping[str, int]) -> bool:
+    prefix = _prefix(name)
+    if prefix in _CHOSEN and sizes[prefix] > _FEW_METRICS:
+        return not re.fullmatch(_CHOSEN[prefix], name.removeprefix(prefix))
+    companions = (needed for *_, needed in _NODE_RECIPES.values())
+    return bool(_NOISE.fullmatch(name)) or name in companions
+
+
+def _prefix(name: str) -> str:
+    return name[: name.find("_") + 1]
 
 
 def matcher(label: str, operator: str, value: str) -> str:
@@ -159,7 +168,7 @@ class Queries:
         pattern = matcher("__name__", "=~", "|".join(map(re.escape, names)))
         return [_selector(pattern, *self._always, *scope) for scope in self._scopes]
 
-    def plan(self, metric: Metric, over: str) -> list[Planned]:
+    def plan(self, metric: Metric, over: int) -> list[Planned]:
         """The server adds up what the toolkit would not tell apart, so less is sent."""
         name, stem = metric.name, metric.name.rpartition("_")[0]
         # Outside Kubernetes, cAdvisor tells containers apart by `name`.
@@ -171,7 +180,8 @@ class Queries:
             scopes = [[]] if name.startswith("node_") else self._scopes
             exact = matcher("__name__", "=", metric_name)
             return " or ".join(
-                f"{function}({_selector(exact, *self._always, *scope)}[{over}])" for scope in scopes
+                f"{function}({_selector(exact, *self._always, *scope)}[{over}s])"
+                for scope in scopes
             )
 
         match metric.kind:
@@ -198,6 +208,9 @@ class Queries:
             case "counter":
                 by = ",".join(map(_label, self._by + docker + self._outcomes))
                 return [Planned(metric, name, f"sum by ({by}) ({series('rate')})")]
+            case "gauge" if name == "up":
+                over = min(max(over, _OUTAGE_SECONDS[0]), _OUTAGE_SECONDS[1])
+                return [Planned(metric, name, f"sum by ({by}) ({series('max_over_time')})")]
             case "gauge":
                 # A bare selector would repeat a dead series' last value for five minutes.
                 query = f"{gauge_combine(name)} by ({by}) ({series('last_over_time')})"

@@ -24,6 +24,7 @@ _MEANINGFUL = (
     "jvm_memory_type",
     "resource",
     "level",
+    "reporter",
     "quantile",
     "mountpoint",
     "queue",

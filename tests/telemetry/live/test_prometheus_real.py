@@ -59,12 +59,16 @@ def cluster():
     for status, rate in (("200", 8), ("404", 1), ("503", 1)):
         yield "http_server_requests_seconds_count", APP | {"status": status}, rising(rate)
     yield "http_server_requests_seconds_sum", APP, rising(1)
+    yield "up", APP, [(time, int(time != END - 300)) for time in TIMES]
     yield "jvm_threads_count", APP, steady(40)
     yield "queue_depth", {"job": "shop/mailer", "instance": "a:1"}, steady(7)
     yield "queue_depth", {"job": "shop/mailer", "instance": "b:1"}, steady(9)
     yield "prometheus_tsdb_head_series", {"job": "prometheus"}, steady(5)
     yield "process_resident_memory_bytes", {"job": "prometheus"}, steady(5)
-    yield "go_memstats_mallocs_total", APP, rising(5)
+    for number in range(30):
+        yield f"go_memstats_class{number}_bytes", APP, steady(5)
+    relayed = {"job": "collector", "pod": "otel-collector-0", "exported_job": "shop/search"}
+    yield "cache_entries", relayed, steady(11)
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +110,8 @@ def test_the_usual_exporters_need_no_mapping(read):
         (CART, "http_server_requests_per_second"): 10,
         (CART, "http_server_requests_error_ratio"): 0.1,
         (CART, "jvm_threads_count"): 40,
+        (CART, "up"): 1,
+        ("search", "cache_entries"): 11,
         ("a:1", "queue_depth"): 7,
         ("b:1", "queue_depth"): 9,
     }
@@ -121,7 +127,7 @@ def test_the_usual_exporters_need_no_mapping(read):
 @pytest.mark.parametrize(
     ("scope", "components"),
     [
-        ({"namespace": "shop"}, {CART, "cart", "n1", "a:1", "b:1"}),
+        ({"namespace": "shop"}, {CART, "cart", "n1", "a:1", "b:1", "search"}),
         ({"services": ["PaymentService"]}, {PAY, "n1"}),
         ({"namespace": "shop", "services": ["cart", "payment"]}, {CART, "cart", "n1"}),
     ],
@@ -156,7 +162,7 @@ def test_a_query_over_the_servers_limit_is_split_in_time(read):
 
 
 def test_what_exceeds_the_limit_on_series_is_named(read):
-    snapshot = read(limits={"series": 16})
+    snapshot = read(limits={"series": 17})
     assert "left out" in snapshot.info.notes[0]
     assert (CART, "container_cpu_usage_percent") in ranges(snapshot)
     assert ("a:1", "queue_depth") not in ranges(snapshot)
