@@ -58,3 +58,20 @@ def demo(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("demo") / "telemetry"
     return Scene(write_demo(folder), FileSource(root=folder))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+def _fail_if_skipped(report):
+    """CI has everything that a test can need, so there a skip hides a fault."""
+    if report.skipped and os.environ.get("RCA_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report

@@ -8,7 +8,6 @@ from rca_agents.schema.answer import RunbookStep, RunbookUse
 from rca_agents.schema.event import Consulted, Executed, Instructed
 from rca_agents.schema.record import Record
 from rca_agents.schema.runbook import Runbook
-from rca_agents.toolkit.traits import trait_of
 
 if TYPE_CHECKING:
     from rca_agents.runbooks.library import Library
@@ -23,8 +22,9 @@ def consult(record: Record, library: "Library", facts: Facts) -> Consulted:
     if incident.runbook and (named := library.named(incident.runbook)):
         return Consulted(runbook=named)
     alert = incident.alert or (incident.question if incident.asks == "cause" else "")
-    if incident.symptom and (metric := incident.symptom.metric):
-        alert += f" {metric} {trait_of(metric).label}"
+    if symptom := incident.symptom:
+        level = "node" if facts.toolkit.topology.hosted(symptom.component) else "container"
+        alert += f" {symptom.component} {symptom.metric or ''} {level if alert else ''}"
     survey = facts.survey(record)
     if survey.verdict == "no_fault" and not incident.alert:
         return Consulted(runbook=None)

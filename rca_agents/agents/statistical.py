@@ -166,7 +166,7 @@ def _support(suspect: Suspect, readings: list[Reading]) -> str:
     if others:
         support = f"Seen in {first}, and confirmed in {' and '.join(others)}."
     if suspect.reach:
-        support += f" Of the {len(suspect.reach)} service(s) that it should reach, {len(suspect.reached)} suffered."
+        support += f" It reached {len(suspect.reached)} of the {len(suspect.reach)} predicted."
     return support
 
 

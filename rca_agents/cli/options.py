@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,12 +49,12 @@ def option_group(name: str, build: Callable[..., object]) -> Callable[[Command],
 
 
 def parse_size(text: str) -> int:
-    """Bytes in `2G`, `512MiB` or `1.5 GB`. The units are powers of 1024."""
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)(?:i?b?)", text.strip().lower())
-    size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
-    if size < 2**20:
-        raise InputError(f"'{text}' is not a size of 1M or more. Write it like 2G or 512M.")
-    return size
+    from rca_agents.schema.settings import size_in_bytes
+
+    try:
+        return size_in_bytes(text)
+    except ValueError as error:
+        raise InputError(f"--memory-limit: {error}") from error
 
 
 def _flag(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:

@@ -15,6 +15,26 @@ from rca_agents.schema.runbook import Runbook
 MAX_RUNBOOK_BYTES = 2**20
 _HEADLINE = 3
 """A word of the title or the file's name counts this often, one of the introduction one less."""
+_SYNONYMS = {
+    "processor": "cpu",
+    "ram": "memori",
+    "mem": "memori",
+    "host": "node",
+    "machin": "node",
+    "pod": "contain",
+    "workload": "contain",
+    "volum": "disk",
+    "filesystem": "disk",
+    "db": "databas",
+    "burst": "spike",
+    "slow": "latenc",
+    "delay": "latenc",
+    "deploy": "releas",
+    "rollout": "releas",
+    "java": "jvm",
+    "deadlin": "timeout",
+}
+"""Stems that operators use for the same thing, which a lexical search cannot know."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 
@@ -30,7 +50,7 @@ class Library:
             raise InputError(f"{folder}: no Markdown files here. Give --runbooks a folder of them.")
 
     def named(self, url: str) -> Runbook | None:
-        """By the URL's fragment or last part, whatever its case and punctuation. Nothing is fetched."""
+        """By the URL's fragment or last part, in any case and punctuation. Nothing is fetched."""
         address, _, fragment = unquote(url).partition("#")
         for wanted in (_plain(fragment), _plain(PurePosixPath(address.partition("?")[0]).stem)):
             for runbook in self.runbooks:
@@ -83,4 +103,4 @@ def _terms(text: str) -> list[str]:
     words = (word.lower() for word in _WORD.findall(text))
     kept = [word for word in words if word not in STOPWORDS_EN_PLUS and not word.isdigit()]
     stems: list[str] = snowballstemmer.stemmer("english").stemWords(kept)
-    return stems
+    return [_SYNONYMS.get(stem, stem) for stem in stems]

@@ -1,11 +1,21 @@
 """How an investigation is run. Each factor is independent of the others."""
 
+import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from rca_agents.schema.vocabulary import Definition
+
+
+def size_in_bytes(size: object) -> int:
+    """`2G`, `512MiB`, `1.5 GB` or a number of bytes. The units are powers of 1024."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)(?:i?b?)", str(size).strip().lower())
+    count = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if count < 2**20:
+        raise ValueError(f"'{size}' is not a size of 1M or more. Write it like 2G or 512M.")
+    return count
 
 
 class ModelSettings(Definition):
@@ -69,7 +79,7 @@ class Settings(Definition):
     """False: running out of memory ends the run, as it does in agents without a watcher."""
     fallback: bool = True
     """False: a model that fails leaves no answer, instead of the statistical one."""
-    memory_limit: PositiveInt = 2 * 2**30
+    memory_limit: Annotated[int, BeforeValidator(size_in_bytes)] = 2 * 2**30
     """In bytes, for all of a run's kernels together."""
     cell_timeout: PositiveFloat = 120
     unsafe_no_sandbox: bool = False

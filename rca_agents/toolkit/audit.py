@@ -20,8 +20,9 @@ _LISTED = 30
 _MOST_CHANGES = 20_000
 """The latest ones up to the window's end. A busy cluster's audit log has millions."""
 _AUTOMATION = re.compile(r"scaler|\bhpa\b|\bkeda\b|controller|breaker|kubelet|scheduler")
-_HABIT, _HABIT_SHARE = 6, 0.95
-"""An actor with this many changes, nearly all on the heels of another's, is a control loop."""
+_HABIT, _HABIT_SHARE, _HABIT_FIELDS = 3, 0.7, 2
+"""A control loop is named like one, or has this many changes, mostly on the heels of another's,
+to so few kinds of field."""
 _QUANTITY = re.compile(r"(-?\d+(?:\.\d+)?) ?([A-Za-z%]{0,3})")
 _UNITS = {
     "m": 1e-3,
@@ -100,6 +101,7 @@ class AuditTrail:
     @cached_property
     def _control_loops(self) -> set[str]:
         prompt: dict[str, list[bool]] = defaultdict(list)
+        fields: dict[str | None, set[str]] = defaultdict(set)
         latest: dict[str | None, datetime] = {}
         for change in self.changes:
             other = max((t for actor, t in latest.items() if actor != change.actor), default=None)
@@ -107,9 +109,14 @@ class AuditTrail:
                 prompt[change.actor].append(other is not None and change.time - other <= REACTION)
             latest = {a: t for a, t in latest.items() if change.time - t <= REACTION}
             latest[change.actor] = change.time
+            fields[change.actor].add(change.field.partition(".")[0])
         return {
             actor
             for actor, times in prompt.items()
             if _AUTOMATION.search(actor.lower())
-            or (len(times) >= _HABIT and sum(times) >= _HABIT_SHARE * len(times))
+            or (
+                len(times) >= _HABIT
+                and sum(times) >= _HABIT_SHARE * len(times)
+                and len(fields[actor]) <= _HABIT_FIELDS
+            )
         }

@@ -8,6 +8,7 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from rca_agents.schema.evidence import Change, Survey, Suspect
 from rca_agents.schema.incident import Incident
@@ -17,13 +18,24 @@ from rca_agents.toolkit.shifts import to_time
 from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.topology import Topology
 
-_USUAL_DELAY = timedelta(minutes=6)
+_USUAL_DELAY = timedelta(minutes=8)
 _SAMPLING = timedelta(seconds=60)
 """A series stamped at the start of its interval shows an effect this long before its cause."""
 _BLAME = 0.12
 """The fit from which a change is blamed."""
 _UNHARMED = 0.25
 """The worth of a change to a service that itself shows nothing."""
+_RELAYED = 0.35
+"""The same for one that shows only what a troubled callee would pass on to it."""
+_SLOW = 0.2
+"""The worth of a change whose effect took far longer than is usual."""
+_CLEAR = 0.7
+_LATE = 0.3
+"""The worth of a change made after a service, at least that clearly abnormal, had become so."""
+_BOOKKEEPING = re.compile(
+    r"(?<![a-z])(logs?|logging|trac(e|es|ing)|annotations?|labels?|owner)(?![a-z])"
+)
+"""Settings about what a service reports can hurt it, but seldom do."""
 _REACTION = 0.3
 _SHOWN_CHANGES = 50
 _CHAIN = 20
@@ -37,7 +49,21 @@ class _Trouble:
     """What is abnormal in one service."""
 
     observations: list[Observation]
-    onset: datetime
+
+    @cached_property
+    def onset(self) -> datetime:
+        """Its second earliest, as one series may have been noisy. Metrics date it if they can,
+        since sampled spans and logs place a change only roughly."""
+        lasting = [o for o in self.observations if o.shift.shape == "sustained"]
+        dating = [o for o in lasting if o.signal == "metrics"] or lasting or self.observations
+        onsets = sorted(o.shift.onset or 0 for o in dating)
+        return to_time(onsets[len(onsets) > 2])
+
+    @property
+    def inside(self) -> bool:
+        """Whether its trouble began in its own resources, not in what callers see of it."""
+        first = (o for o in self.observations if to_time(o.shift.onset or 0) <= self.onset)
+        return any(o.trait.inside and not o.trait.relayed for o in first)
 
     @property
     def strength(self) -> float:
@@ -57,32 +83,29 @@ class Cascade:
 
     def explain(self, survey: Survey) -> Survey:
         """The survey, with each suspect's reach, and the change behind its first cause."""
-        troubles = self._troubles(survey) if survey.verdict == "fault" else {}
+        troubles = self._troubles() if survey.verdict == "fault" else {}
         suspects = [self._with_reach(suspect, troubles) for suspect in survey.suspects]
         onset = (suspects[0].onset if troubles else None) or self._incident.start
         recent = self._trail.between(self._incident.start - LONGEST_DELAY, self._incident.end)
         nearest = set(sorted(recent, key=lambda c: abs(c.time - onset))[:_SHOWN_CHANGES])
         update: dict[str, object] = {"changes": tuple(c for c in recent if c in nearest)}
-        if first := self._first_change(recent, troubles, survey):
+        asked = _ASKS_FOR_A_CHANGE.search(self._incident.question)
+        if first := self._first_change(recent, troubles):
             chain = self._chain(first, recent, troubles)
             suspects, update["causes"] = self._blame(chain, suspects, survey.causes, troubles)
-        elif troubles and not self._trail.exists:
-            if _ASKS_FOR_A_CHANGE.search(self._incident.question):
-                missing = (*survey.missing, "changes (deploys, configuration edits, flags)")
-                update |= {"verdict": "inconclusive", "missing": missing}
+        elif troubles and asked and not self._trail.exists:
+            missing = (*survey.missing, "changes (deploys, configuration edits, flags)")
+            update |= {"verdict": "inconclusive", "missing": missing}
         return survey.model_copy(update=update | {"suspects": tuple(suspects)})
 
-    def _troubles(self, survey: Survey) -> dict[str, _Trouble]:
-        troubles: dict[str, _Trouble] = {}
-        for suspect in survey.suspects:
-            name = self._topology.resolve(suspect.component) or suspect.component
-            harmful = (o for o in self._signals.of(name) if o.harmful and o.shift.onset)
-            found = strongest_first([o for o in harmful if o.strength >= ABNORMAL])
-            if found and suspect.service not in troubles:
-                lasting = [o for o in found if o.shift.shape == "sustained"] or found
-                onsets = sorted(to_time(o.shift.onset or 0) for o in lasting)
-                # The second earliest, where there are several: one series may have been noisy.
-                troubles[suspect.service] = _Trouble(found, onsets[len(onsets) > 2])
+    def _troubles(self) -> dict[str, _Trouble]:
+        topology, troubles = self._topology, {}
+        for service in sorted({topology.service_of(name) for name in topology.names}):
+            parts = () if topology.hosted(service) else (service, *topology.pods(service))
+            seen = (o for part in parts for o in self._signals.own(part))
+            found = [o for o in seen if o.harmful and o.shift.onset and o.strength >= ABNORMAL]
+            if found:
+                troubles[service] = _Trouble(strongest_first(found))
         return troubles
 
     def _with_reach(self, suspect: Suspect, troubles: dict[str, _Trouble]) -> Suspect:
@@ -90,10 +113,8 @@ class Cascade:
         reached = tuple(name for name in reach if name in troubles)
         return suspect.model_copy(update={"reach": tuple(reach), "reached": reached})
 
-    def _first_change(
-        self, recent: list[Change], troubles: dict[str, _Trouble], survey: Survey
-    ) -> Change | None:
-        fits = {change: self._fit(change, troubles, survey) for change in recent if troubles}
+    def _first_change(self, recent: list[Change], troubles: dict[str, _Trouble]) -> Change | None:
+        fits = {change: self._fit(change, troubles) for change in recent if troubles}
         best = max(fits, key=fits.__getitem__, default=None)
         if best is None or fits[best] < _BLAME:
             return None
@@ -124,7 +145,7 @@ class Cascade:
         reach = {n for hit in (service, *loaded) for n in (hit, *reach_of(hit, topology))}
         return reach & troubles.keys()
 
-    def _fit(self, change: Change, troubles: dict[str, _Trouble], survey: Survey) -> float:
+    def _fit(self, change: Change, troubles: dict[str, _Trouble]) -> float:
         service = self._trail.service(change)
         explained = self._explained(service, troubles)
         total = sum(trouble.strength for trouble in troubles.values())
@@ -135,12 +156,16 @@ class Cascade:
         share = sum(troubles[name].strength for name in after) / total
         own = troubles[service] if service in after else None
         first = min(troubles[name].onset for name in after)
-        delay = max((own.onset if own else first) - change.time, timedelta())
-        timing = math.exp(-delay / _USUAL_DELAY) * (0.5 if first < change.time else 1)
+        delay = (own.onset if own else first) - change.time
+        timing = math.exp(-(max(delay / _USUAL_DELAY, 0) ** 2))
+        clear = _CLEAR * max(trouble.strength for trouble in troubles.values())
+        began = min(t.onset for t in troubles.values() if t.strength >= clear)
+        timing = max(timing, _SLOW) * (_LATE if change.time > began else 1)
         place = _UNHARMED * (service not in troubles)
         if own:
-            causes = {suspect.service for suspect in survey.suspects[: survey.causes]}
-            place = 1.0 if service in causes else 0.5
+            below = (troubles.get(callee) for callee in self._topology.callees(service))
+            relayed = any(t and t.onset < own.onset + _SAMPLING for t in below)
+            place = _RELAYED if relayed and not own.inside else 1.0
         reaction = _REACTION if self._trail.is_reaction(change) else 1
         return share * timing * place * _weight(change) * reaction
 
@@ -189,10 +214,12 @@ class Cascade:
         for suspect in (s for s in suspects if s is not own):
             # Control loops spread trouble sideways, so all that began after the change is its own,
             # unless it lies apart in the graph.
-            linked = suspect.service in explained or self._related(suspect.service) & explained
+            hosted = self._topology.hosted(suspect.component)
+            services = {self._topology.service_of(pod) for pod in hosted} or {suspect.service}
+            linked = any(self._related(name) & explained for name in services & troubles.keys())
             later = suspect.onset is None or suspect.onset >= first.time - _SAMPLING
             caught = suspect.victim_of == effect.component or (
-                linked and later and suspect.service in troubles
+                later and (linked or not self._graph)
             )
             rest.append(suspect.model_copy(update={"victim_of": cause.component} if caught else {}))
         standing = {s.component for s in suspects[:causes]}
@@ -213,7 +240,8 @@ def reach_of(component: str, topology: Topology, load: bool = False) -> list[str
 def _weight(change: Change) -> float:
     """A number that was nudged is a poor suspect; one that was halved or doubled is a full one."""
     doublings = factor(change.old, change.new)
-    return 0.8 if doublings is None else min(1.0, max(0.15, abs(doublings) / 1.5))
+    size = 0.8 if doublings is None else min(1.0, max(0.15, abs(doublings) / 1.5))
+    return size * (0.3 if _BOOKKEEPING.search(change.field.lower()) else 1)
 
 
 def _lower(sentence: str) -> str:

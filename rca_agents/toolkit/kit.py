@@ -133,7 +133,7 @@ class Toolkit:
     def impact(
         self, component: str, field: str | None = None, old: object = None, new: object = None
     ) -> Reply:
-        """The services that a fault in a component, or a change of one of its fields, will reach."""
+        """The services that a fault in a component, or a change of its field, will reach."""
         values = (None if value is None else str(value) for value in (old, new))
         return self.questions.impact.predict(self._known(component), field, *values)
 

@@ -1,0 +1,157 @@
+"""Cascades, impact and questions, on a small system that owes nothing to the simulator."""
+
+import json
+import random
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from rca_agents.schema.incident import Incident
+from rca_agents.telemetry.writer import write_snapshot
+from rca_agents.toolkit.kit import Toolkit
+
+START = datetime(2026, 5, 4, 10, tzinfo=UTC)
+CALLS = [("web", "api"), ("api", "db"), ("web", "search")]
+USUAL = {"latency_ms": 40.0, "cpu_percent": 20.0}
+DB_FAULT = [
+    ("db", "cpu_percent", 12, 30),
+    *((c, "latency_ms", 12, 30) for c in ("db", "api", "web")),
+]
+CULPRIT = (10, "db", "ana", "cpu_limit", "4", "1")
+DECOYS = [
+    (2, "search", "bo", "version", "1.0", "2.0"),
+    (11, "web", "cy", "log_level", "info", "debug"),
+    (14, "api", "horizontal-pod-autoscaler", "replicas", "2", "8"),
+    (25, "db", "bo", "backup_window", "night", "noon"),
+]
+
+
+def at(minute):
+    return START + timedelta(minutes=minute)
+
+
+def system(folder, faults, changes, calls=CALLS, **incident):
+    rng = random.Random(3)
+    rows = [
+        (at(minute), component, name, usual * rng.uniform(0.95, 1.05) * (4 if hit else 1))
+        for minute in range(-120, 30)
+        for component in ("web", "api", "db", "search")
+        for name, usual in USUAL.items()
+        for hit in [any(f[:2] == (component, name) and f[2] <= minute < f[3] for f in faults)]
+    ]
+    tables = {"metrics": pl.DataFrame(rows, ["time", "component", "name", "value"], orient="row")}
+    if calls:
+        tables["calls"] = pl.DataFrame(calls, ["caller", "callee"], orient="row")
+    if changes:
+        columns = ["time", "component", "actor", "field", "old", "new"]
+        tables["changes"] = pl.DataFrame([(at(m), *c) for m, *c in changes], columns, orient="row")
+    snapshot = write_snapshot(folder / "snapshot", tables)
+    return Toolkit(snapshot, Incident(start=START, end=at(30), **incident))
+
+
+@pytest.mark.parametrize("calls", [CALLS, None])
+def test_the_change_that_began_it_is_blamed_with_its_chain(tmp_path, calls):
+    survey = system(tmp_path, DB_FAULT, [CULPRIT, *DECOYS], calls).survey()
+
+    cause = survey.suspects[0]
+    assert (survey.causes, cause.component, cause.kind, cause.onset) == (1, "db", "change", at(10))
+    assert [change.field for change in cause.chain] == ["cpu_limit", "replicas"]
+    assert len(survey.changes) == 5
+
+
+def test_innocent_changes_leave_a_fault_its_own_kind(tmp_path):
+    cause = system(tmp_path, DB_FAULT, DECOYS).survey().suspects[0]
+
+    assert (cause.component, cause.kind, cause.chain) == ("db", "cpu", ())
+    assert cause.reach == cause.reached == ("api", "web")
+
+
+def test_an_automatic_action_is_followed_back_to_what_set_it_off(tmp_path):
+    changes = [
+        (8, "api", "ana", "cache_ttl", "600", "5"),
+        (11, "db", "vertical-autoscaler", "cpu_limit", "4", "1"),
+    ]
+
+    cause = system(tmp_path, DB_FAULT, changes).survey().suspects[0]
+
+    assert (cause.component, [c.field for c in cause.chain]) == ("api", ["cache_ttl", "cpu_limit"])
+
+
+def test_changes_without_trouble_are_no_fault(tmp_path):
+    assert system(tmp_path, [], [CULPRIT, *DECOYS]).survey().verdict == "no_fault"
+
+
+def test_which_change_cannot_be_told_without_an_audit_trail(tmp_path):
+    survey = system(tmp_path, DB_FAULT, [], question="Which deploy did this?").survey()
+
+    assert (survey.verdict, survey.suspects[0].component) == ("inconclusive", "db")
+    assert survey.missing[0].startswith("changes")
+
+
+def test_impact_follows_a_precedent_and_else_the_graph(tmp_path, rca):
+    spilled = [(c, "latency_ms", -60, -50) for c in ("db", "search")]
+    history = [(-60, "db", "ana", "pool", "50", "5"), (-50, "db", "ana", "pool", "5", "50")]
+    toolkit = system(tmp_path, spilled, history)
+
+    assert toolkit.impact("db", "pool", 50, 4).components == ("db", "search")
+    assert toolkit.impact("db", "pool", 5, 60).components == ("db",)
+    assert toolkit.impact("api", "pool", 50, 4).components == ("api", "web")
+    printed = rca("impact", tmp_path / "snapshot", "db", "--json").stdout
+    assert json.loads(printed)["components"] == ["db", "api", "web"]
+    assert rca("impact", tmp_path / "snapshot", "nothing").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "held"),
+    [
+        ("api's replicas should stay under 6", False),
+        ("Run at least 2 replicas of api.", True),
+        ("Latency ms of search <= 50", True),
+        ("db must never go over 60 in cpu_percent", False),
+        ("Don't touch the version of search", False),
+        ("queue_depth of api must not exceed 10", None),
+        ("Be careful.", None),
+    ],
+)
+def test_a_constraint_is_checked_against_metrics_and_changes(tmp_path, rule, held):
+    assert system(tmp_path, DB_FAULT, DECOYS).check(rule).held is held
+
+
+@pytest.mark.parametrize(
+    ("constraints", "choice"),
+    [
+        ((), "Put db's cpu_limit back to 4"),
+        (("cpu_limit of db is frozen",), "Scale db to 3 replicas"),
+        (("cpu_limit of db is frozen", "db: no more than 2 replicas"), "Scale api to 9 replicas"),
+    ],
+)
+def test_the_best_remedy_that_breaks_no_constraint_is_chosen(tmp_path, constraints, choice):
+    choices = (
+        "Roll search's version back to 1.0",
+        "Scale api to 9 replicas",
+        "Scale db to 3 replicas",
+        "Put db's cpu_limit back to 4",
+    )
+    asked = {"asks": "choice", "choices": choices, "constraints": constraints}
+
+    assert system(tmp_path, DB_FAULT, [CULPRIT, *DECOYS], **asked).reply().choice == choice
+
+
+@pytest.mark.parametrize(
+    ("question", "components"),
+    [
+        ("Who calls db?", ("api",)),
+        ("What does web call?", ("api", "search")),
+        ("What is upstream of db?", ("api", "web")),
+        ("Of the callees of web, which had the lowest latency_ms?", ("search",)),
+        ("Whose cpu_percent grew the most?", ("db",)),
+        ("What would a fault in api reach?", ("api", "web")),
+        ("Which service has the highest disk_usage?", ()),
+        ("What is the meaning of life?", ()),
+    ],
+)
+def test_a_question_gets_its_components_or_says_what_is_missing(tmp_path, question, components):
+    reply = system(tmp_path, DB_FAULT, [], question=question, asks="components").reply()
+
+    assert (reply.components, bool(reply.missing)) == (components, not components)
