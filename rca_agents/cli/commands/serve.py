@@ -60,7 +60,7 @@ def command(
     from rca_agents.definitions import explain
     from rca_agents.protocols.catalogue import load_protocol
     from rca_agents.runners.incident import new_run_folder
-    from rca_agents.runners.team import Models
+    from rca_agents.runners.team import Means
     from rca_agents.sandbox import isolation
     from rca_agents.server import webhook
     from rca_agents.server.alerts import incident_of
@@ -80,7 +80,7 @@ def command(
         target = Server.model_validate({"url": notify}) if notify else None
     except ValidationError as error:
         raise InputError(f"--notify is wrong: {explain(error, Server)}") from error
-    Models.of(settings)
+    Means(settings)
     load_protocol(settings.protocol)
     if settings.uses_model:
         isolation.require(isolation.available(), settings.unsafe_no_sandbox)
