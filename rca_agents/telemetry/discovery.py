@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from rca_agents.errors import InputError
 from rca_agents.schema.source import FileSource
+from rca_agents.telemetry.cache import cache_folder
 from rca_agents.telemetry.limits import MAX_FILES, LimitError
 from rca_agents.telemetry.recognition import LABELS
 from rca_agents.telemetry.snapshot import INFO_FILE
@@ -48,6 +50,14 @@ def discover(source: FileSource) -> tuple[dict[str, Path], dict[str, str]]:
     return dict(sorted(found.items())), ignored
 
 
+def _is_ours(folder: Path) -> bool:
+    with suppress(OSError):
+        return any((folder / name).exists() for name in _OUR_OUTPUT) or folder.samefile(
+            cache_folder()
+        )
+    return False
+
+
 def _walk(path: Path, seen: set[tuple[int, int]]) -> Iterator[tuple[Path, str | None]]:
     """Links are followed, and whatever they lead to is visited once."""
     try:
@@ -62,7 +72,7 @@ def _walk(path: Path, seen: set[tuple[int, int]]) -> Iterator[tuple[Path, str | 
         for child in sorted(path.iterdir()):
             if child.name.startswith((".", "~$")) or child.name in ("__MACOSX", "__pycache__"):
                 continue
-            if any(os.path.exists(child / name) for name in _OUR_OUTPUT):  # noqa: PTH110 (never raises)
+            if _is_ours(child):
                 yield child, "a folder that rca wrote"
             else:
                 yield from _walk(child, seen)

@@ -83,7 +83,8 @@ def _kept_snapshot(root: Path) -> Snapshot | None:
     if (root / "run.json").is_file():
         infos += sorted(root.glob(f"snapshot*/**/{INFO_FILE}"), key=os.path.getmtime, reverse=True)
     info = next(filter(Path.is_file, infos), None)
-    if not info:
+    # Other programs have a snapshot.json too.
+    if not (info and (info.parent / "components").is_dir()):
         return None
     snapshot = Snapshot(info.parent.resolve())
     try:

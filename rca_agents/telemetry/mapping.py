@@ -21,18 +21,13 @@ Field = Literal[
 ]  # fmt: skip
 
 
-class Spelling(Definition):
-    """What settles values that can be read in two ways."""
+class Rule(Definition):
+    """How to read a file."""
 
     timezone: str | None = None
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     duration_unit: Literal["ns", "us", "ms", "s"] | None = None
-
-
-class Rule(Spelling):
-    match: str = "*"
-    """A pattern for the file's name, or for its path under the folder."""
     signal: Signal | Literal["calls", "components", "ignore"] | None = None
     columns: dict[Field, str] = {}
     component: str | None = None
@@ -52,17 +47,25 @@ class Rule(Spelling):
         return series
 
 
-class Mapping(Spelling):
-    files: tuple[Rule, ...] = ()
+class _ForFiles(Rule):
+    match: str = "*"
+    """A pattern for the file's name, or for its path under the folder."""
+
+
+class Mapping(Rule):
+    """A rule for all files, and rules for some."""
+
+    files: tuple[_ForFiles, ...] = ()
     aliases: dict[str, str] = {}
     """Another name or id, to the component's name."""
 
     def rule(self, name: str) -> Rule:
         """All that applies to one file. A later entry overrides an earlier one."""
-        stated = self.model_dump(include=set(Spelling.model_fields), exclude_none=True)
+        stated = self.model_dump(include=set(Rule.model_fields), exclude_none=True)
         for rule in self.files:
             if fnmatch(name, rule.match) or fnmatch(PurePosixPath(name).name, rule.match):
-                stated |= rule.model_dump(exclude_unset=True, exclude={"match"})
+                stated |= rule.model_dump(exclude_unset=True, exclude={"match", "columns"})
+                stated["columns"] |= rule.columns
         return Rule(**stated)
 
 

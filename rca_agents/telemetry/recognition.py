@@ -8,23 +8,23 @@ from pathlib import Path
 
 import polars as pl
 
-from rca_agents.errors import InputError
 from rca_agents.telemetry.limits import MAX_LINE_BYTES, LimitError
 from rca_agents.telemetry.mapping import Rule
 from rca_agents.telemetry.readers import exports, kubernetes, nezha, openrca, petshop, plain
 from rca_agents.telemetry.readers.columns import Columns
 from rca_agents.telemetry.readers.fields import Fields
 from rca_agents.telemetry.readers.layout import Layout, NotTelemetryError
-from rca_agents.telemetry.tabular.delimited import Delimited, as_written
+from rca_agents.telemetry.tabular.delimited import Delimited
 from rca_agents.telemetry.tabular.encoding import decode, opening
 from rca_agents.telemetry.tabular.headers import headers, key, split_lines
 from rca_agents.telemetry.tabular.objects import NotJsonError, Objects
 from rca_agents.telemetry.tabular.parquet import Parquet
-from rca_agents.telemetry.tabular.table import Table
+from rca_agents.telemetry.tabular.table import Table, as_written
 
 LABELS = "labels, which are never read"
 _LABEL_COLUMNS = re.compile(
-    r"rootcause.*|scoringpoints|groundtruth|inject(time|type|pod)|faulttype|failuretype"
+    r"rootcause(s|component|service|node|reason|metric)?|scoringpoints|groundtruth"
+    r"|inject(time|type|pod)|faulttype"
 )
 _MOST_CONTROL_BYTES = 32  # in 1 KiB: text has next to none, and random bytes about 90
 _OPENING_BYTES = 2**16
@@ -101,7 +101,7 @@ def _layout(table: Table, rule: Rule, title: str) -> Layout | None:
     keys = {key(as_written(column)) for column in table.columns}
     if not keys:
         return None
-    if rule.signal or rule.columns:
+    if rule.signal or keys & set(map(key, rule.columns.values())):
         return plain.recognise(table, rule, title)
     if (
         any(map(_LABEL_COLUMNS.fullmatch, keys))
@@ -144,11 +144,6 @@ def _what_is_lacking(tables: list[Table], rule: Rule) -> str:
         columns = Columns(table.columns, rule.columns)
     names = ", ".join(as_written(column)[:30] for column in table.columns[:8])
     names += ", ..." * (len(table.columns) > 8)
-    for field, column in rule.columns.items():
-        if not columns.find(field):
-            raise InputError(
-                f"the mapping names a column {column!r}, which is not among: {names}. Correct it."
-            )
     if not time:
         return f"no time column among: {names}"
     if not table.sample.height:

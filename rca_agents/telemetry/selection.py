@@ -18,6 +18,8 @@ from rca_agents.telemetry.mapping import Mapping, Rule, mapping_of
 from rca_agents.telemetry.readers.layout import Layout, NotTelemetryError, Reading
 from rca_agents.telemetry.recognition import NotUnderstoodError, Recognised, recognise
 from rca_agents.telemetry.tabular.delimited import Delimited
+from rca_agents.telemetry.tabular.headers import key as column_key
+from rca_agents.telemetry.tabular.table import as_written
 
 Window = tuple[datetime, datetime]
 
@@ -26,7 +28,7 @@ MAPPING_HINT = "Name the columns in a file given with --mapping (see docs/files.
 DAY_MARGIN = timedelta(hours=2)
 # Of a day's spans or logs, this much is converted at the least: tens of thousands of rows, which
 # is an ample baseline. A smaller file is converted whole.
-LEAST_BYTES = 24 * 2**20
+LEAST_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ def select(source: FileSource, window: Window | None) -> Selection:
         else:
             selection.files[name] = path, recognised
     if selection.files:
+        _check_mapped_columns(selection)
         return selection
     if elsewhen:
         raise InputError(
@@ -116,6 +119,21 @@ def select(source: FileSource, window: Window | None) -> Selection:
     formats = "Give CSV, TSV, JSON Lines or Parquet files of metrics, logs, spans or changes."
     remedy = MAPPING_HINT if selection.not_understood else formats
     raise InputError(f"{source.root}: no telemetry in a known format{why}. {remedy}")
+
+
+def _check_mapped_columns(selection: Selection) -> None:
+    """One file may lack a column that the mapping names. If all do, it is misspelt."""
+    rules = (selection.mapping, *selection.mapping.files)
+    wanted = [column for rule in rules for column in rule.columns.values()]
+    if not wanted or selection.not_understood:
+        return
+    tables = (recognised.table for _, recognised in selection.files.values())
+    present = {column_key(as_written(column)) for table in tables for column in table.columns}
+    if absent := [column for column in wanted if column_key(column) not in present]:
+        raise InputError(
+            f"{selection.root}: no file has the column {absent[0]!r} that the mapping names. "
+            "Correct or remove it."
+        )
 
 
 def _gap(one: Window, other: Window) -> timedelta:

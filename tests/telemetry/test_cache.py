@@ -140,6 +140,12 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_written(tmp_path, folder, 
     assert rows(load(FileSource(root=tmp_path)), "metrics") == POINTS
 
 
+def test_a_cache_inside_the_folder_is_not_read_as_telemetry(tmp_path, monkeypatch):
+    monkeypatch.setenv("RCA_CACHE_DIR", str(tmp_path / "cache"))
+    loaded(tmp_path, {"a.csv": METRICS.replace("cart", "before")})
+    assert rows(loaded(tmp_path, {"a.csv": METRICS}), "metrics") == POINTS
+
+
 def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setenv("RCA_CACHE_DIR", str(tmp_path / "a.csv" / "cache"))
     with pytest.raises(InputError, match="Set RCA_CACHE_DIR"):

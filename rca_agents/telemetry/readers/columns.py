@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from rca_agents.telemetry.mapping import Field
-from rca_agents.telemetry.tabular.delimited import as_written
 from rca_agents.telemetry.tabular.headers import key
+from rca_agents.telemetry.tabular.table import as_written
 
 _USUAL: dict[Field, str] = {
     "time": "time timestamp datetime ts timeunixnano timestamputc timeutc unixtime unixtimestamp "
@@ -85,9 +85,8 @@ class Columns:
                 self._timed.setdefault(with_unit[1] if with_unit else bare, column)
 
     def candidates(self, field: Field) -> list[str]:
-        if field in self._mapped:
-            column = self._by_key.get(key(self._mapped[field]))
-            return [column] if column else []
+        if field in self._mapped and (column := self.named(self._mapped[field])):
+            return [column]
         taken = {self._by_key.get(key(name)) for name in self._mapped.values()}
         places = (self._by_key, self._timed) if field in _TIMED else (self._by_key,)
         found = (place[name] for name in _NAMES[field] for place in places if name in place)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from rca_agents.telemetry.mapping import Rule
-from rca_agents.telemetry.tabular.delimited import as_written
 from rca_agents.telemetry.tabular.headers import key
 from rca_agents.telemetry.tabular.numbers import Numbers
-from rca_agents.telemetry.tabular.table import Table
+from rca_agents.telemetry.tabular.table import Table, as_written, read_ahead
 from rca_agents.telemetry.tabular.timestamps import Timestamps
 
 Tables = dict[str, pl.DataFrame]
@@ -53,7 +52,7 @@ def by_chunk(
     """A `Layout.read` that converts a table piece by piece, without its repeated rows."""
 
     def read(reading: Reading) -> Iterator[Tables]:
-        for frame, malformed in table.chunks(required):
+        for frame, malformed in read_ahead(table.chunks(required)):
             reading.skipped += malformed
             if frame.height:
                 # The row numbers that pandas writes make every row look different.

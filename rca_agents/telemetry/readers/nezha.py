@@ -6,9 +6,8 @@ from rca_agents.telemetry.readers.columns import exactly
 from rca_agents.telemetry.readers.layout import Layout, NotTelemetryError, Reading, Tables, by_chunk
 from rca_agents.telemetry.readers.values import log_level, parent
 from rca_agents.telemetry.readers.wide import melt
-from rca_agents.telemetry.tabular.delimited import REPEAT
 from rca_agents.telemetry.tabular.numbers import MILLISECONDS
-from rca_agents.telemetry.tabular.table import Table
+from rca_agents.telemetry.tabular.table import REPEAT, Table
 
 # A few log rows lack the Z. They are in UTC like the rest, and their TimeUnixNano is wrong.
 _UNZONED = r"(T[\d:]{8}\.\d{3})$"

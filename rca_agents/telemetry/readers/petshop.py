@@ -4,9 +4,9 @@ import polars as pl
 
 from rca_agents.telemetry.readers.layout import Layout, Reading, Tables, by_chunk
 from rca_agents.telemetry.readers.wide import melt
-from rca_agents.telemetry.tabular.delimited import as_written
+from rca_agents.telemetry.snapshot import TABLES
 from rca_agents.telemetry.tabular.headers import key
-from rca_agents.telemetry.tabular.table import Table
+from rca_agents.telemetry.tabular.table import Table, as_written
 
 _HEADER_ROWS = ("metric", "statistic", "unixtimestamp")
 
@@ -44,14 +44,14 @@ def _graph(table: Table) -> Layout:
 
     def convert(frame: pl.DataFrame, reading: Reading) -> Tables:
         callers = frame.to_series(0)
-        names = {name.casefold(): name for name in callers.drop_nulls()}
-        cells = frame.rename({table.columns[0]: "\0"}).unpivot(callees, index="\0")
-        weights = reading.numbers(cells["value"]).fill_nan(0)
-        reading.skipped += cells.filter(weights.is_null())["\0"].n_unique()
-        spelt = {c: c if c in callers else names.get(c.casefold(), c) for c in callees}
-        called = cells.filter(
-            weights != 0, pl.col("\0").str.to_lowercase().is_in([c.lower() for c in callees])
-        )
-        return {"calls": called.select(caller="\0", callee=pl.col("variable").replace(spelt))}
+        spelt = {name.casefold(): name for name in callers.drop_nulls()}
+        names = [c if c in callers else spelt.get(c.casefold(), c) for c in callees]
+        weights = reading.numbers(pl.concat(map(frame.get_column, callees), rechunk=True))
+        cells = (weights.fill_nan(0) != 0).arg_true()
+        pairs = [(callers[cell % frame.height], names[cell // frame.height]) for cell in cells]
+        # A row for which there is no column, such as a total, is not a caller.
+        calls = [(caller, callee) for caller, callee in pairs if caller in names]
+        reading.skipped += (weights.is_null().arg_true() % frame.height).n_unique()
+        return {"calls": pl.DataFrame(calls, schema=TABLES["calls"], orient="row")}
 
     return Layout("PetShop", by_chunk(table, callees, convert))

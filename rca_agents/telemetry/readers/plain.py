@@ -43,7 +43,7 @@ _CHANGES_TITLE = re.compile(r"(?i)(?:^|[^a-z])(change|deploy|release|audit)")
 def recognise(table: Table, rule: Rule, title: str) -> Layout | None:
     fields = Fields(table, rule, title)
     metrics = Metrics(fields)
-    kind = _kind(fields, metrics) if all(map(fields.has, rule.columns)) else None
+    kind = _kind(fields, metrics)
     if not kind:
         return None
     converters: dict[str, Callable[[pl.DataFrame, Reading], Tables]] = {
@@ -147,7 +147,8 @@ def _durations(
         unit = "us"  # Jaeger's fields, as RCAEval keeps them
     if fields.has("end") and not (unit and fields.has("duration")):
         return (reading.times(fields.text(frame, "end")) - start).dt.total_microseconds() / 1000
-    if not unit and not cells.head(1).str.ends_with("s").all():
+    our_own = all(map(columns.named, ("parent_id", "operation", "start", "duration", "error")))
+    if not (unit or our_own or cells.head(1).str.ends_with("s").all()):
         reading.notes.add(
             "Span durations without a unit were read as milliseconds. "
             "If they are not, set duration_unit in a mapping file."

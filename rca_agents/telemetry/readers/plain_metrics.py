@@ -9,8 +9,8 @@ import polars as pl
 from rca_agents.telemetry.readers.fields import OWNERS, Fields
 from rca_agents.telemetry.readers.layout import Reading, Tables
 from rca_agents.telemetry.readers.wide import melt, split_series
-from rca_agents.telemetry.tabular.delimited import REPEAT, as_written
 from rca_agents.telemetry.tabular.headers import key
+from rca_agents.telemetry.tabular.table import REPEAT, as_written
 
 # What pandas and databases add; and `time.1`, a second copy of the time column.
 _BOOKKEEPING = re.compile(r"|index|id|row|rowid|no|unnamed\d+|indexlevel\d+|time(stamp)?\d")

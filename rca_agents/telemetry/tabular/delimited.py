@@ -14,17 +14,19 @@ import polars as pl
 from rca_agents.telemetry.limits import MAX_LINE_BYTES
 from rca_agents.telemetry.tabular.encoding import blocks, decode, is_verbatim
 from rca_agents.telemetry.tabular.headers import Header, records, split_lines
-from rca_agents.telemetry.tabular.table import BLOCK_BYTES, SAMPLE_ROWS, check_width, tidy
+from rca_agents.telemetry.tabular.table import (
+    BLOCK_BYTES,
+    SAMPLE_ROWS,
+    check_width,
+    read_ahead,
+    tidy,
+    usable_names,
+)
 
-REPEAT = "\x1f"  # joins a blank or repeated header cell to its position
 _EPOCH_DIGITS = (10, 13, 16, 19)
 _PROBES = 64
 _PROBE_LINES = 4
 _PROBE_BYTES = 2**12
-
-
-def as_written(column: str) -> str:
-    return column.partition(REPEAT)[0]
 
 
 class Delimited:
@@ -34,12 +36,7 @@ class Delimited:
         self.separator = header.separator
         self._lines = lines[header.line + 1 :]
         self._spaced = f"{header.separator} " in lines[header.line]
-        names: dict[str, None] = {}
-        for position, cell in enumerate(header.cells):
-            # Polars would take `*` and `^...$` for patterns.
-            plain = cell not in names and cell not in ("", "*") and not cell.startswith("^")
-            names[cell if plain else f"{cell}{REPEAT}{position}"] = None
-        self.columns = tuple(names)
+        self.columns = usable_names(header.cells)
         self._schema: dict[str, type[pl.DataType]] = dict.fromkeys(self.columns, pl.String)
         self._only: tuple[int, int] | None = None
 
@@ -66,7 +63,7 @@ class Delimited:
 
     def stretches(self, column: str) -> Iterator[tuple[int, int, pl.Series]]:
         """A seekable file's blocks: offset, size, and cells that span one column's range."""
-        for offset, block in self._blocks():
+        for offset, block in read_ahead(self._blocks()):
             cells = pl.scan_csv(
                 block, has_header=False, separator=self.separator,
                 schema=self._schema | {column: pl.Int64}, truncate_ragged_lines=True,

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -59,7 +60,7 @@ def pieces(path: Path, size: int) -> Generator[bytes, None, None]:
     with closing(_decompressed(path, size)) as raw:
         text = _transcoded(raw)
         first = next(text, b"").removeprefix(codecs.BOM_UTF8)
-        classic_mac = b"\r" in first and first.count(b"\r") > 2 * first.count(b"\n")
+        classic_mac = bool(re.match(rb"[^\r\n]*\r+[^\r\n]", first))  # lines end with CR alone
         yield first.replace(b"\r", b"\n") if classic_mac else first
         del first
         for piece in text:

@@ -13,7 +13,13 @@ from rca_agents.errors import InputError
 from rca_agents.telemetry.limits import MAX_DOCUMENT_BYTES, MAX_NESTING, LimitError
 from rca_agents.telemetry.tabular.encoding import blocks, decode
 from rca_agents.telemetry.tabular.headers import read_text, split_lines
-from rca_agents.telemetry.tabular.table import BLOCK_BYTES, SAMPLE_ROWS, check_width, tidy
+from rca_agents.telemetry.tabular.table import (
+    BLOCK_BYTES,
+    SAMPLE_ROWS,
+    check_width,
+    tidy,
+    usable_names,
+)
 
 _CHUNK_ROWS = 50_000
 
@@ -92,9 +98,9 @@ class Objects:
             if not row.keys() <= names.keys():
                 names |= dict.fromkeys(row)
                 check_width(self._path, len(names))
-        return tidy(
-            pl.DataFrame([text_series(name, [row.get(name) for row in rows]) for name in names])
-        )
+        columns = zip(usable_names(names), names, strict=True)
+        texts = [text_series(name, [row.get(key) for row in rows]) for name, key in columns]
+        return tidy(pl.DataFrame(texts))
 
     def _flatten(
         self, item: dict[str, Any], prefix: str, row: dict[str, str | None], depth: int
@@ -124,4 +130,4 @@ def text_series(name: str, values: list[str | None]) -> pl.Series:
         return pl.Series(name, values, pl.String)
     except (UnicodeError, TypeError):  # JSON can spell half of a surrogate pair; UTF-8 cannot
         mended = [value and value.encode(errors="replace").decode() for value in values]
-        return pl.Series(name.encode(errors="replace").decode(), mended, pl.String)
+        return pl.Series(name, mended, pl.String)

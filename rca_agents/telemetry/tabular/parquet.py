@@ -10,7 +10,7 @@ import polars as pl
 from rca_agents.errors import InputError
 from rca_agents.telemetry.limits import MAX_DOCUMENT_BYTES, MAX_NESTING, LimitError
 from rca_agents.telemetry.tabular.encoding import is_gzip, opening
-from rca_agents.telemetry.tabular.table import SAMPLE_ROWS, check_width, tidy
+from rca_agents.telemetry.tabular.table import SAMPLE_ROWS, check_width, tidy, usable_names
 
 _CHUNK_CELLS = 2_000_000
 
@@ -41,7 +41,9 @@ class Parquet:
         try:
             check_width(self._path, len(self._scan.collect_schema()))
             frame = self._scan.slice(offset, rows).collect()
-            return tidy(pl.DataFrame([text for column in frame for text in self._texts(column, 1)]))
+            texts = [text for column in frame for text in self._texts(column, 1)]
+            names = usable_names(text.name for text in texts)
+            return tidy(pl.DataFrame(dict(zip(names, texts, strict=True))))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise InputError(
                 f"{self._path}: the Parquet file is damaged. Copy it again."

@@ -197,8 +197,8 @@ def test_a_mapping_settles_the_rest(tmp_path):
     assert "no time column" in loaded(tmp_path, files).info.ignored_files["mess.csv"]
     snapshot = loaded(tmp_path, {"rca-mapping.toml": mapping})
     assert rows(snapshot, "metrics") == [(minute(49 * 24 * 60), "cart", "cpu", 1.5)]
-    with pytest.raises(InputError, match=r"mess\.csv: the mapping names a column 'Wie'"):
-        loaded(tmp_path, {"rca-mapping.toml": mapping.replace("Wert", "Wie")})
+    with pytest.raises(InputError, match="no file has the column 'Stuffe'"):
+        loaded(tmp_path, {"rca-mapping.toml": f'columns = {{ level = "Stuffe" }}\n{mapping}'})
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,11 @@ def test_a_small_file_as_a_spreadsheet_saves_it(tmp_path):
     ]
 
 
+def test_old_line_ends_around_cells_of_many_lines(tmp_path):
+    (tmp_path / "q").write_bytes(b'a,b\r1,"x\ny\nz"\r')
+    assert read_rows(tmp_path / "q", ["b"]) == [{"b": "x\ny\nz"}]
+
+
 def test_one_column_keeps_an_empty_cell(tmp_path):
     (tmp_path / "p").write_text('prediction\n"a,b"\n""\n\nc\n')
     assert [row["prediction"] for row in read_rows(tmp_path / "p", ["prediction"])] == [
