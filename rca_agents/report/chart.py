@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 
 import numpy
 from markupsafe import Markup
-from matplotlib import rc_context, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.style import context as style_context
 
 from rca_agents.report import wording
 from rca_agents.report.story import Points, Story
@@ -19,8 +20,11 @@ from rca_agents.schema.evidence import Reading
 
 _SIZE = (4.7, 2.05)
 """In inches. At a phone's width, one point of the drawing is about one pixel."""
+_STYLE = {"svg.fonttype": "none", "font.size": 11, "text.parse_math": False}
 _GAP = 3.5
 """The line is dotted where samples are this many usual intervals apart: a gap is evidence too."""
+_VISIBLE_GAP = 0.04
+"""A gap under this share of the series is passed over, or sampled traces would look torn."""
 _FEW_POINTS = 25
 """Up to this many, each sample gets a dot, so that nobody reads more into the line."""
 _DAY = 86_400
@@ -45,7 +49,7 @@ def chart(story: Story, reading: Reading) -> Markup:
     points, incident = story.points(reading), story.incident
     if not points:
         return Markup()
-    with rc_context({"svg.fonttype": "none", "font.size": 11, "text.parse_math": False}):
+    with style_context(["default", _STYLE]):  # whatever the user's matplotlibrc says
         figure = Figure(figsize=_SIZE)
         axes = figure.add_axes((0.135, 0.145, 0.835, 0.735))
         axes.axvspan(
@@ -103,9 +107,10 @@ def _draw_earlier(
 def _draw_series(axes: Axes, points: Points) -> None:
     steps = [later[0] - earlier[0] for earlier, later in pairwise(points)]
     usual = timedelta(seconds=statistics.median([s.total_seconds() for s in steps] or [0]))
+    gap = max(_GAP * usual, (points[-1][0] - points[0][0]) * _VISIBLE_GAP)
     runs = [[points[0]]]
     for point, step in zip(points[1:], steps, strict=True):
-        if step > _GAP * usual:
+        if step > gap:
             bridge = (runs[-1][-1], point)
             axes.plot(*_coordinates(bridge), color=_SERIES, lw=0.8, dashes=(1, 3), zorder=4)
             runs.append([])

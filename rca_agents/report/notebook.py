@@ -14,6 +14,8 @@ from rca_agents.report.story import Story, standing
 from rca_agents.schema.event import (
     Coded,
     Concluded,
+    Consulted,
+    Event,
     Executed,
     Finished,
     Instructed,
@@ -62,6 +64,9 @@ def _cells(record: Record, folder: Path) -> Iterator[_Cell]:
                 if wanted != kernel:
                     yield _code("_replay.sub_question()" if wanted else "_replay.main()")
                 kernel = wanted
+                if number := event.runbook_step:
+                    text = inline(Story(so_far).runbook_step(number))
+                    yield _prose(f"**Runbook step {number}:** {text}")
                 yield from _executed(event)
             case Executed():
                 yield _prose(f"Cell {event.cell} repeated cell {event.repeat_of}, and was not run.")
@@ -103,12 +108,14 @@ def _question(record: Record, folder: Path) -> Iterator[_Cell]:
     yield _code(f"from rca_agents.report.replay import Replay\n\n{call}")
 
 
-def _narration(event: object) -> Iterator[str]:
+def _narration(event: Event) -> Iterator[str]:
     match event:
         case Instructed():
             yield f"### Step {event.step}"
             yield from filter(None, [inline(event.reasoning)])
             yield from (f"**Instruction:** {inline(one.text)}" for one in event.instructions)
+        case Consulted() if event.runbook:
+            yield f"### Runbook: {inline(f'{event.runbook.title} ({event.runbook.name})')}"
         case Summarised():
             yield f"**The executor's summary:** {inline(event.text)}"
         case Concluded():

@@ -12,6 +12,7 @@ from rca_agents.report import wording
 from rca_agents.schema.event import (
     Coded,
     Concluded,
+    Consulted,
     Executed,
     Instructed,
     Reviewed,
@@ -79,6 +80,8 @@ def _activity(record: Record) -> str:
         case Executed() if event.result.status != "ok":
             doing = f"Cell {event.cell} {wording.CELL_STATUSES[event.result.status]}"
             doing += "; the kernel was restarted" if event.result.restarted else ""
+        case Consulted() if event.runbook:
+            doing = f"Following the runbook {event.runbook.name}"
         case Concluded():
             doing = "Checking the answer's claims"
         case Reviewed(accepted=False):

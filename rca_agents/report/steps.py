@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from rca_agents.evaluation.pitfalls.diagnosis import diagnose_record
 from rca_agents.evaluation.pitfalls.findings import Finding
 from rca_agents.report.story import Story
-from rca_agents.schema.event import Coded, Concluded, Event, Executed, Finished, Instructed, Started
+from rca_agents.schema.event import (
+    Coded,
+    Concluded,
+    Consulted,
+    Event,
+    Executed,
+    Finished,
+    Instructed,
+    Started,
+)
 from rca_agents.schema.record import Record
 
 
@@ -24,8 +33,11 @@ class Step:
                 return f"{len(instructions)} sub-questions, each in its own kernel"
             case Concluded():
                 return "Propose an answer"
-            case Executed():
-                return "Survey every component"
+            case Executed(is_survey=True):
+                consulted = any(isinstance(event, Consulted) for event in self.events)
+                return "Survey every component" + (", and consult the runbooks" * consulted)
+            case Executed() | Consulted():
+                return "Consult the runbooks"
         return "Stop"
 
     @property

@@ -9,7 +9,7 @@ from typing import Literal
 from rca_agents.report import wording
 from rca_agents.report.wording import Clock
 from rca_agents.schema.answer import Answer, Cause, Ranked
-from rca_agents.schema.event import Concluded, Executed, Finished, Stopped
+from rca_agents.schema.event import Concluded, Consulted, Executed, Finished, Stopped
 from rca_agents.schema.evidence import Evidence, Reading, Survey, Suspect
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Hypothesis
@@ -81,9 +81,8 @@ class Story:
             return "No fault found in this window"
         if answer.verdict == "inconclusive" or not answer.causes:
             stopped = answer.stop_reason != "answered" and answer.answered_by != "fallback"
-            return (
-                "No cause was established" if answer.causes or stopped else "The data cannot tell"
-            )
+            unproven = answer.causes and not any(cause.established for cause in answer.causes)
+            return "No cause was established" if unproven or stopped else "The data cannot tell"
         firm = [cause for cause in answer.causes if cause.established]
         if len(firm) < 2:
             return self.title((firm or answer.causes)[0])
@@ -107,11 +106,12 @@ class Story:
 
     @property
     def summary(self) -> str:
-        """The answer's own summary, unless it only repeats the causes' reasons."""
-        rest = self.answer.summary
-        for cause in self.answer.causes:
-            rest = rest.replace(f"{cause.component}: {cause.reason.rstrip('.')}.", "")
-        return self.answer.summary if rest.strip() else ""
+        """The answer's own summary, less what the headline and the causes' reasons say."""
+        said = self.answer.summary
+        reasons = " ".join(f"{c.component}: {c.reason.rstrip('.')}." for c in self.answer.causes)
+        if reasons and said.endswith(reasons):
+            said = "".join(said.removesuffix(reasons).rpartition(". ")[:2])
+        return said.removeprefix(f"{self.headline.rstrip('.')}.").strip()
 
     def is_firm(self, cause: Cause) -> bool:
         return cause.established and self.answer.verdict == "fault"
@@ -158,6 +158,11 @@ class Story:
         if not cause.established:
             return f"{share}, but none shows that it changed"
         return f"{share}, in {wording.some(tuple(dict.fromkeys(verified)), len(verified))}"
+
+    def runbook_step(self, number: int) -> str:
+        consulted = self.record.last(Consulted)
+        steps = consulted.runbook.steps if consulted and consulted.runbook else ()
+        return steps[number - 1].text if 0 < number <= len(steps) else ""
 
     def fate(self, hypothesis: Hypothesis) -> str:
         """A controller's "supported" counts only if the answer bears it out."""

@@ -32,6 +32,7 @@ _WIDEST = 110
 """Longer lines are hard to read."""
 _NARROW = 60
 """Under this width a label gets a line of its own."""
+_CAUSES_IN_FULL = 2
 _LISTED = 4
 """Items in a section, which keeps the answer to one screen. The page has the rest."""
 
@@ -46,16 +47,11 @@ def show_answer(record: Record, console: Console) -> None:
     if incident.asks != "cause":
         _section(console, "Question", _texts([incident.question]))
     _section(console, "Summary", _texts([story.summary]))
-    for cause in answer.causes:
-        if not story.headline_is_cause:
-            _print(console, Text())
-            style = "bold" if story.is_firm(cause) else "yellow"
-            _section(
-                console,
-                "Cause" if story.is_firm(cause) else "Suspect",
-                [_text(story.title(cause), style)],
-            )
+    for cause in answer.causes[:_CAUSES_IN_FULL]:
         _show_cause(story, cause, console)
+    if others := answer.causes[_CAUSES_IN_FULL:]:
+        _print(console, Text())
+        _section(console, "Also", _texts(f"{story.title(c)}. {c.reason}" for c in others))
     if not answer.causes:
         _section(console, "Window", [_text(story.clock.full(incident.start, incident.end))])
     for index, reading in enumerate(story.nearest):
@@ -127,6 +123,10 @@ def sparkline(points: Points) -> str:
 
 
 def _show_cause(story: Story, cause: Cause, console: Console) -> None:
+    if not story.headline_is_cause:
+        label, style = ("Cause", "bold") if story.is_firm(cause) else ("Suspect", "yellow")
+        _print(console, Text())
+        _section(console, label, [_text(story.title(cause), style)])
     offered = f" ({cause.offered_reason})" if cause.offered_reason else ""
     _section(console, "Why", _texts([cause.reason + offered]))
     when = story.clock.full(cause.time) if cause.time else "Not known."
@@ -143,7 +143,7 @@ def _show_cause(story: Story, cause: Cause, console: Console) -> None:
     )
     _section(console, "Victims", _texts([wording.some(tuple(story.victims(cause)), _LISTED)]))
     # Several causes share the screen, but a claim that failed is never left out.
-    room = max(_LISTED // len(story.answer.causes), 1)
+    room = _LISTED // min(len(story.answer.causes), _CAUSES_IN_FULL)
     shown = [e for index, e in enumerate(cause.evidence) if index < room or not e.verified]
     for index, evidence in enumerate(shown):
         own = evidence.claim.removeprefix(f"{cause.component}: ")

@@ -12,7 +12,7 @@ _VICTIMS_NAMED = 4
 _OTHER_CHANGES = 8
 """Of the changes that the answer does not blame, those nearest the onset are listed."""
 
-Sort = Literal["window", "change", "cause", "unconfirmed", "victim"]
+Sort = Literal["window", "change", "unblamed", "cause", "unconfirmed", "victim"]
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,13 @@ def timeline(story: Story) -> list[Moment]:
     incident = story.incident
     moments = [Moment(incident.start, "window", "The window opens"), *_changes(story)]
     for cause in story.answer.causes:
-        if cause.time:
-            sort: Sort = "cause" if story.is_firm(cause) else "unconfirmed"
+        sort: Sort = "cause" if story.is_firm(cause) else "unconfirmed"
+        if cause.time and not (cause.change and cause.change.time == cause.time):
             moments.append(Moment(cause.time, sort, story.title(cause), cause.reason))
+        elif first := next((e.measured for e in cause.evidence if e.establishes), None):
+            # The change has its own line, so this one says when it began to show.
+            title = f"It shows in {first.component}"
+            moments += [Moment(first.onset, sort, title, first.text)] if first.onset else []
         seen = [(name, s) for name, s in story.victims(cause).items() if s][:_VICTIMS_NAMED]
         moments += [
             Moment(s.onset, "victim", f"{name} is affected", s.reason)
@@ -52,7 +56,7 @@ def _changes(story: Story) -> list[Moment]:
     onset = next((c.time for c in story.answer.causes if c.time), story.incident.start)
     others = [made for made in (story.survey.changes if story.survey else ()) if made not in blamed]
     others.sort(key=lambda made: abs(made.time - onset))
-    listed = [_moment(made, "change", "Change, not blamed") for made in others[:_OTHER_CHANGES]]
+    listed = [_moment(made, "unblamed", "Change, not blamed") for made in others[:_OTHER_CHANGES]]
     return [*blamed.values(), *listed]
 
 

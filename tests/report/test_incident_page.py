@@ -8,7 +8,10 @@ import pytest
 from rca_agents.report.chart import chart
 from rca_agents.report.incident_page import incident_page
 from rca_agents.report.story import Story
+from rca_agents.schema.cell import CellResult
+from rca_agents.schema.event import Consulted, Executed
 from rca_agents.schema.record import Record
+from rca_agents.schema.runbook import Runbook, Step
 from rca_agents.store.run import read_run
 from tests.support.reports import END, ONSET, START, healthy_record, make_record
 
@@ -81,6 +84,13 @@ def test_an_unproven_cause_is_unproven_all_over_the_page():
     for firm in ("Root cause", "service cause", "card firm", ">supported<", "set it off"):
         assert firm not in body
         assert firm in incident_page(make_record())
+
+
+def test_a_runbooks_cell_stands_under_its_step():
+    book = Runbook(name="cpu.md", title="High CPU", steps=[Step(text="Look at it.", code="1")])
+    ran = Executed(cell=1, code="1", result=CellResult(status="ok"), opening=True, runbook_step=1)
+    page = incident_page(Record((make_record().events[0], Consulted(runbook=book), ran)))
+    assert re.search(r"Consult the runbooks.*High CPU.*step 1\. Look at it\..*cell-1", page, re.S)
 
 
 def test_a_follow_up_leads_and_the_earlier_answer_is_kept():

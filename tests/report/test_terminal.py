@@ -45,6 +45,19 @@ def test_the_answer_fits_one_screen_with_every_part():
         assert part in text
 
 
+def test_many_best_guesses_share_one_screen_and_are_said_once():
+    first = make_record().answer.causes[0]
+    plain = {"change": None, "chain": (), "victims": ()}
+    causes = [first.model_copy(update={"component": f"s{n}", **plain}) for n in range(9)]
+    reasons = " ".join(f"{cause.component}: {cause.reason}." for cause in causes)
+    answer = {"verdict": "inconclusive", "causes": causes, "runbook": None, "next_action": None}
+    text = shown(make_record(answer=answer | {"summary": f"Hard to say. Perhaps {reasons}"}))
+    assert len(text.splitlines()) <= 24
+    assert "Summary       Hard to say.\n" in text
+    assert "Best guess: bad change in s5" in text
+    assert "and 3 more, in the report" in text
+
+
 def test_a_pipe_and_no_color_get_no_colour():
     assert "\x1b" not in shown(make_record())
     colour = re.compile(r"\x1b\[(?:\d+;)*3\dm")
