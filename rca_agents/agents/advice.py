@@ -15,7 +15,7 @@ _ACTIONS: dict[Kind, str] = {
     "code": "Read the failing requests of {}, and roll back its latest release if they are new.",
     "change": "Undo the change to {}.",
     "load": "Add capacity to {}, or shed the extra load before it.",
-    "other": "Look inside {}: nothing that it depends on explains its state.",
+    "other": "Read the logs and the recent changes of {}, and of what it calls.",
 }
 _ADDS_CAPACITY: tuple[Kind, ...] = ("cpu", "load")
 _NAMED = 6

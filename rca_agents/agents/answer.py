@@ -7,6 +7,7 @@ from rca_agents.agents.guards.coverage import Ledger
 from rca_agents.schema.answer import Answer, Cause, Ranked, RuledOut
 from rca_agents.schema.event import Concluded, Finished, Reviewed, Stopped
 from rca_agents.schema.evidence import Change, Evidence, Series, Survey
+from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Conclusion, ProposedCause
 from rca_agents.schema.record import Record
 from rca_agents.schema.vocabulary import SIGNALS
@@ -28,7 +29,9 @@ def finish(record: Record, facts: Facts) -> Finished:
         concluded = turn.all(Concluded)[-1]
         conclusion, by = concluded.conclusion, concluded.by
         pairs = zip(conclusion.causes, reviewed.evidence, strict=True)
-        causes = tuple(_cause(cause, evidence, survey, facts) for cause, evidence in pairs)
+        causes = tuple(
+            _cause(cause, evidence, survey, incident, facts) for cause, evidence in pairs
+        )
         notes += [concluded.reasoning] if by == "fallback" else []
         notes += [f"Unresolved: {challenge.text}" for challenge in reviewed.challenges]
     else:
@@ -78,7 +81,11 @@ def finish(record: Record, facts: Facts) -> Finished:
 
 
 def _cause(
-    proposed: ProposedCause, evidence: tuple[Evidence, ...], survey: Survey, facts: Facts
+    proposed: ProposedCause,
+    evidence: tuple[Evidence, ...],
+    survey: Survey,
+    incident: Incident,
+    facts: Facts,
 ) -> Cause:
     suspect = next(
         (s for s in survey.suspects if facts.same(s.component, proposed.component)), None
@@ -94,16 +101,22 @@ def _cause(
         ]
         chain = suspect.chain if suspect else ()
         chain = chain if not dated or (chain and chain[0] in dated) else (dated[0],)
+    victims = (s.component for s in survey.suspects if suspect and s.victim_of == suspect.component)
     return Cause(
-        **proposed.model_dump(exclude={"claims"}),
+        **proposed.model_dump(exclude={"claims", "component"}),
+        component=proposed.component if proposed.component in incident.components else known,
         service=facts.toolkit.service_of(known),
         evidence=evidence,
         change=chain[0] if chain else None,
         chain=chain[1:],
-        victims=tuple(
-            s.component for s in survey.suspects if suspect and s.victim_of == suspect.component
-        ),
+        victims=tuple(sorted(victims, key=lambda name: _nearness_to_users(name, facts))),
     )
+
+
+def _nearness_to_users(component: str, facts: Facts) -> tuple[bool, int]:
+    """Entry points first, since the alert was about them, and nodes last."""
+    topology = facts.toolkit.topology
+    return bool(topology.hosted(component)), len(topology.upstream(component))
 
 
 def _ranking(causes: tuple[Cause, ...], survey: Survey | None) -> tuple[Ranked, ...]:
@@ -124,13 +137,14 @@ def _ranking(causes: tuple[Cause, ...], survey: Survey | None) -> tuple[Ranked, 
 
 def _not_examined(record: Record, survey: Survey, facts: Facts) -> tuple[str, ...]:
     ledger = Ledger(record)
-    present = survey.signals or record.started.telemetry.signals
-    gaps = [f"{signal}: no data in the window" for signal in SIGNALS if signal not in present]
+    present = {*(survey.signals or record.started.telemetry.signals)} - {"changes"}
+    present |= {"changes"} if facts.toolkit.trail.exists else set()
+    gaps = [f"{signal} (no data)" for signal in SIGNALS if signal not in present]
     skipped = [s.component for s in survey.suspects if not ledger.of(s.component, facts).signals]
     if skipped:
         more = len(skipped) - UNEXAMINED_NAMED
         names = ", ".join(skipped[:UNEXAMINED_NAMED]) + (f" and {more} more" if more > 0 else "")
-        gaps.insert(0, f"surveyed only: {names}")
+        gaps.insert(0, f"{names} (surveyed, but not examined)")
     return tuple(gaps)
 
 

@@ -115,6 +115,7 @@ class Team:
     def follow(self, record: Record) -> Event:
         """A runbook's cell is run as it was written, with or without a model."""
         number, code = runbook.next_cell(record) or (None, "")
+        code = runbook.with_subject(code, record, self.facts)
         result = self.kernels.run(0, code)
         return Executed(
             cell=record.next_cell, code=code, result=result, opening=True, runbook_step=number

@@ -4,6 +4,7 @@ What never changes comes first and the history only grows, so a provider can cac
 """
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -25,7 +26,8 @@ from rca_agents.toolkit.cards import cards
 CHARACTERS_PER_TOKEN = 3
 """Telemetry is dense in digits and names; prose has about four. No tokenizer is downloaded."""
 _SHORTEST_ENTRY = 400
-_LISTED_FILES = 15
+_LISTED_FILES = 40
+_LISTED_IN_FOLDER = 5
 _LISTED_CHARACTERS = 400
 
 
@@ -103,16 +105,18 @@ def for_executor(
 def raw_files_manual(files: Mapping[str, Path]) -> str:
     """What an executor without the toolkit is told: each file, and each header once."""
     listed: list[tuple[str, int, str]] = []
-    headers = set()
+    headers: set[str] = set()
+    in_folder: Counter[Path] = Counter()
     for name, path in files.items():
         with path.open("rb") as file:
             lines = file.read(2**16).decode(errors="replace").splitlines()[:2] or [""]
         new = lines[0] not in headers and lines[0].replace("\t", "").lstrip("\ufeff").isprintable()
         headers.add(lines[0])
-        if new or len(listed) < _LISTED_FILES:
+        in_folder[Path(name).parent] += 1
+        if new or in_folder[Path(name).parent] <= _LISTED_IN_FOLDER:
             head = "\n".join(line[:_LISTED_CHARACTERS] for line in lines) if new else ""
             listed.append((name, path.stat().st_size, head))
-    listed = listed[: 2 * _LISTED_FILES]
+    listed = listed[:_LISTED_FILES]
     return _render("raw_files", files=listed, more=len(files) - len(listed))
 
 

@@ -48,6 +48,16 @@ def next_cell(record: Record) -> tuple[int, str] | None:
     return next(((n, step.code) for n, step in steps if step.code and n not in ran), None)
 
 
+def with_subject(code: str, record: Record, facts: Facts) -> str:
+    """Runbooks speak of the alerting component. With no alert, that is the suspect."""
+    if record.started.incident.symptom or "incident.symptom" not in code:
+        return code
+    for suspect in facts.survey(record).suspects[:1]:
+        symptom = f"{{'symptom': {{'component': {suspect.component!r}}}}}"
+        code = f"incident = Incident.model_validate(dict(incident) | {symptom})\n{code}"
+    return code
+
+
 def outcome(record: Record, facts: Facts) -> tuple[str, ...]:
     """The components that the runbook's last cell evaluates to, if it does."""
     cells = list(_cells(record).values())

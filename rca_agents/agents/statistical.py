@@ -9,6 +9,7 @@ from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Conclusion, Hypothesis, Instruction, ProposedCause
 from rca_agents.schema.record import Record
 from rca_agents.schema.vocabulary import Kind
+from rca_agents.toolkit.observation import ABNORMAL
 
 RIVALS = 2
 """Suspects tested beyond the causes, so that the answer can say what it ruled out."""
@@ -150,18 +151,19 @@ def _hypothesis(
     if suspect in causes:
         status, why = "supported", _support(suspect, readings)
     elif suspect.victim_of:
-        status, why = "rejected", f"A victim of {suspect.victim_of}: {suspect.reason}"
+        status, why = "rejected", f"A victim of {suspect.victim_of}. {suspect.reason}"
     elif causes:
-        status, why = "rejected", f"Weaker than {causes[-1].component}: {suspect.reason}"
+        status, why = "rejected", f"Weaker than the cause. {suspect.reason}"
     else:
-        status, why = "rejected", f"Too weak to be a fault: {suspect.reason}"
+        status, why = "rejected", f"Too weak to be a fault. {suspect.reason}"
     return hypothesis.model_copy(update={"status": status, "evidence": why})
 
 
 def _support(suspect: Suspect, readings: list[Reading]) -> str:
     own = {suspect.component, *(reading.component for reading in suspect.readings)}
-    moved = (r.signal for r in readings if r.direction != "flat" and r.component in own)
-    first, *others = [str(signal) for signal in dict.fromkeys(moved)] or ["the survey"]
+    moved = (r.signal for r in readings if r.score >= ABNORMAL and r.component in own)
+    seen = dict.fromkeys([*(reading.signal for reading in suspect.readings[:1]), *moved])
+    first, *others = [str(signal) for signal in seen] or ["no signal"]
     support = f"Seen in {first} alone; no second signal confirms it."
     if others:
         support = f"Seen in {first}, and confirmed in {' and '.join(others)}."

@@ -62,7 +62,7 @@ def assemble(
 ) -> Iterator["Team"]:
     incident, settings = started.incident, started.settings
     mounts = _mounts(started, snapshot)
-    code = "import pandas as pd"
+    code = "import pandas as pd; pd.set_option('display.max_columns', 50, 'display.width', 200)"
     if settings.toolkit:
         code = preamble("telemetry/snapshot", incident, settings.audit_trail)
     memory = MemoryBudget(settings.memory_limit)

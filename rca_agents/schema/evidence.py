@@ -32,7 +32,7 @@ class Claim(Frozen):
     """This series of this component changed this way, to this value, at this time."""
 
     component: str
-    signal: Signal
+    signal: Literal["metrics", "spans", "logs"]
     name: str
     direction: Direction
     value: float

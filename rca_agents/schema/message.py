@@ -20,14 +20,14 @@ class Hypothesis(Frozen):
 class Instruction(Frozen):
     text: str = Field(description="One thing for the executor to compute.")
     hypothesis: str | None = Field(default=None, description="The id of the one under test.")
-    runbook_step: int | None = Field(default=None, description="The one that this carries out.")
+    runbook_step: int | None = Field(default=None, description="Only with a runbook.")
 
 
 class ProposedCause(Frozen):
     component: str
     kind: Kind
     reason: str
-    offered_reason: str | None = None
+    offered_reason: str | None = Field(default=None, description="Only if reasons are offered.")
     time: Time | None = None
     claims: tuple[Claim, ...] = ()
 
@@ -36,6 +36,6 @@ class Conclusion(Frozen):
     verdict: Verdict
     summary: str = ""
     causes: tuple[ProposedCause, ...] = ()
-    components: tuple[str, ...] = ()
-    choice: str | None = None
+    components: tuple[str, ...] = Field(default=(), description="Only if a set is asked for.")
+    choice: str | None = Field(default=None, description="Only if choices are offered.")
     missing: tuple[str, ...] = ()

@@ -90,6 +90,8 @@ class Cascade:
         nearest = set(sorted(recent, key=lambda c: abs(c.time - onset))[:_SHOWN_CHANGES])
         update: dict[str, object] = {"changes": tuple(c for c in recent if c in nearest)}
         asked = _ASKS_FOR_A_CHANGE.search(self._incident.question)
+        if self._trail.exists:
+            update["signals"] = (*survey.signals, "changes")
         if first := self._first_change(recent, troubles):
             chain = self._chain(first, recent, troubles)
             suspects, update["causes"] = self._blame(chain, suspects, survey.causes, troubles)

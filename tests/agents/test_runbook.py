@@ -9,7 +9,7 @@ HOT = """\
 
 1. See who calls it.
    ```python
-   print("CALLERS", tk.topology.callers("cart"))
+   print("CALLERS", tk.topology.callers(incident.symptom.component))
    ```
 2. Ask the profiler.
    ```python

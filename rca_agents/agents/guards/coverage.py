@@ -10,6 +10,7 @@ from rca_agents.schema.evidence import DrillDown, Evidence, Suspect
 from rca_agents.schema.message import Conclusion, ProposedCause
 from rca_agents.schema.record import Record
 from rca_agents.schema.vocabulary import Family, Signal
+from rca_agents.toolkit.observation import ABNORMAL
 
 MAX_OWED = 3
 """Suspects named in one challenge. More would not be read."""
@@ -26,11 +27,11 @@ class Ledger:
 
     def __init__(self, record: Record, proposed: Iterable[Evidence] = ()) -> None:
         self.components: dict[str, Examined] = defaultdict(Examined)
-        events = record.window
+        events, recorded = record.window, record.started.telemetry.signals
         for cell in events.all(Executed):
             for found in cell.result.findings:
                 if isinstance(found, DrillDown) and found.signals:
-                    self._add(found.component, found.signals, found.families)
+                    self._add(found.component, recorded.keys() & found.signals, found.families)
         earlier = (e for r in events.all(Reviewed) for cause in r.evidence for e in cause)
         for evidence in (*earlier, *proposed):
             if evidence.verified and (reading := evidence.measured):
@@ -74,7 +75,7 @@ def challenges(
     ledger = Ledger(record, (e for of_cause in evidence for e in of_cause))
     owed = [s for s in _stronger(conclusion, record, facts) if not ledger.covers(s, facts)]
     problems = [
-        f"{s.component} is a stronger suspect ({s.reason}), and was not examined."
+        f"{s.component} is a stronger suspect ({s.reason}). Have it examined."
         for s in owed[:MAX_OWED]
     ]
     for cause, of_cause in zip(conclusion.causes, evidence, strict=True):
@@ -101,9 +102,11 @@ def _signals_owed(
     readings = facts.toolkit.readings(cause.component)
     available = {reading.signal for reading in readings}
     if skipped := available - ledger.of(cause.component, facts).signals:
-        return [f"The {' and '.join(sorted(skipped))} of {cause.component} were not examined."]
-    cited = {e.stated.signal for e in evidence if e.verified}
-    moved = {reading.signal for reading in readings if reading.direction != "flat"}
+        names = " and ".join(sorted(skipped))
+        return [f"The {names} of {cause.component} were not examined. Have that done first."]
+    # A false claim is the verifier's to send back; once corrected, it will count.
+    cited: set[Signal] = {e.stated.signal for e in evidence}
+    moved = {reading.signal for reading in readings if reading.score >= ABNORMAL}
     if len(cited) == 1 and (second := moved - cited):
         return [
             f"The case against {cause.component} rests on {cited.pop()} alone. "

@@ -81,8 +81,6 @@ def _close(stated: float, true: float, change: float) -> bool:
 
 
 def _no_such_series(claim: Claim, facts: Facts) -> str:
-    if claim.signal == "changes":
-        return "a change is not a series. Claim its effects, and give the cause the change's time."
     if facts.toolkit.resolve(claim.component) is None:
         return f"the telemetry has no component named {claim.component}."
     known = {r.name: r.signal for r in facts.toolkit.readings(claim.component)}
