@@ -17,8 +17,9 @@ from rca_agents.sandbox.isolation import available, require
 from rca_agents.sandbox.kernel import Kernel
 from rca_agents.sandbox.watcher import MemoryBudget
 from rca_agents.schema.cell import CellResult
-from rca_agents.schema.event import Executed, Instructed, Reviewed
+from rca_agents.schema.event import Consulted, Executed, Instructed, Reviewed
 from rca_agents.schema.incident import Incident
+from rca_agents.schema.record import Record
 from rca_agents.schema.settings import Settings
 from rca_agents.schema.vocabulary import Frozen, Isolation
 from rca_agents.simulator.suite.oracle import ORACLES_FILE, Oracle, Step, read_reply
@@ -113,14 +114,23 @@ def _of_run(result: CaseResult) -> Conversation | str:
         return "not verified"
     if not record.started.settings.toolkit:
         return "run without the toolkit"
-    told = {event.step: event.instructions for event in record.all(Instructed)}
-    turns = []
-    for cell in record.all(Executed):
-        asked = told.get(cell.step, ())[cell.task : cell.task + 1]
-        instruction = asked[0].text if asked else "Survey the window."
-        turns.append((Step(instruction=instruction, code=cell.code), cell.result))
+    turns = [
+        (Step(instruction=_instruction(record, cell), code=cell.code), cell.result)
+        for cell in record.all(Executed)
+    ]
     said = answer.model_dump_json(exclude=_NOT_THE_AGENTS, exclude_defaults=True)
     return _conversation(_task(record.started.incident), turns, said)
+
+
+def _instruction(record: Record, cell: Executed) -> str:
+    consulted = record.last(Consulted)
+    if cell.runbook_step and consulted and (runbook := consulted.runbook):
+        number = cell.runbook_step
+        return f"Step {number} of {runbook.name}: {runbook.steps[number - 1].text}"
+    if cell.opening:
+        return "Survey the window."
+    told = next(event for event in record.all(Instructed) if event.step == cell.step)
+    return told.instructions[cell.task].text
 
 
 def _task(incident: Incident) -> str:
