@@ -193,11 +193,14 @@ class Judge:
 
     def _by_network(self, cause: Candidate, victim: Candidate) -> bool:
         """Both ends of a bad link see it."""
-        if victim.lead.trait.family != "network" or victim.strength > cause.strength:
+        family = victim.lead.trait.family
+        if family not in ("network", "latency") or victim.strength > cause.strength:
             return False
         topology = self._topology
         ends = {*topology.callers(victim.component), *topology.callees(victim.component)}
-        related = victim.lead.peer is not None or cause.kind.startswith("network")
+        related = (family == "network" and victim.lead.peer is not None) or cause.kind.startswith(
+            "network"
+        )
         return related and not self._services(cause).isdisjoint(ends)
 
 
@@ -215,8 +218,10 @@ def _lead_over(one: Candidate, other: Candidate) -> int:
 def _by_order(cause: Candidate, victim: Candidate) -> bool:
     """With no graph to go by: inside explains outside, and earlier explains later."""
     lead = _lead_over(cause, victim)
+    if victim.lead.shift.shape != "sustained":
+        return False
     if cause.own >= ABNORMAL or cause.inside >= ABNORMAL > victim.inside:
-        return lead >= -SAME_TIME
+        return lead >= -SAME_TIME / 2
     return lead > SAME_TIME / 4 and (cause.inside >= ABNORMAL or victim.inside < ABNORMAL)
 
 

@@ -128,7 +128,7 @@ class Candidate:
         """The first clear sign, made finer by events just before it: metrics are sampled late."""
         by_series: dict[str, list[int]] = {}
         for o in self._defining:
-            if o.shift.onset is not None:
+            if o.shift.onset is not None and o.trait.weight >= 0.8 * self.lead.trait.weight:
                 by_series.setdefault(o.name, []).append(o.shift.onset)
         # Among several pods, the middle one's is safest.
         first = min(map(median_high, by_series.values()), default=None)
@@ -257,8 +257,11 @@ def _roll_up_services(found: dict[str, Candidate], reporting: set[str], topology
             evidence = [o for pod in shared for o in pod.evidence]
             evidence += whole.evidence if whole else ()
             members = tuple(sorted(pod.component for pod in shared))
-            found[service] = Candidate(
-                service, tuple(strongest_first(evidence)), shared[0].entry, members=members
+            found[service] = replace(
+                shared[0],
+                component=service,
+                evidence=tuple(strongest_first(evidence)),
+                members=members,
             )
             for pod in members:
                 del found[pod]
@@ -275,7 +278,11 @@ def _roll_up_nodes(found: dict[str, Candidate], reporting: set[str], topology: T
         pods = [pod for pod in topology.hosted(node) if pod in reporting]
         present = [found[pod] for pod in pods if pod in found and found[pod].own >= ABNORMAL]
         shared = _sharing(present, len(pods))
-        if len({topology.service_of(pod.component) for pod in shared}) < 2:
+        services = {topology.service_of(pod.component) for pod in shared}
+        # A node cuts off or stops its pods. Two pods that are busy or failing may be chance.
+        if len(services) < 2 or shared[0].kind == "code":
+            continue
+        if len(services) < 3 and shared[0].kind not in ("crash", "network_delay", "network_loss"):
             continue
         if node not in found or found[node].own < shared[0].own / 2:
             evidence = [o for pod in shared for o in pod.evidence]

@@ -108,7 +108,12 @@ def share_shift(times: Times, marks: Marks, window: Window) -> Shift | None:
     share = float(marks[first:stop].mean())
     onset, until = int(times[first]), int(times[stop - 1])
     shift = Shift("up", 100 * usual_share, 100 * share, ramp(ratio, *_NATS), onset, until)
-    return _lasting(replace(shift, share=share), until - onset, window, high - stop >= MIN_EVENTS)
+    return _lasting(
+        replace(shift, share=share, events=stop - first),
+        until - onset,
+        window,
+        high - stop >= MIN_EVENTS,
+    )
 
 
 def duration_shift(times: Times, durations: Values, window: Window) -> Shift | None:
@@ -133,6 +138,10 @@ def duration_shift(times: Times, durations: Values, window: Window) -> Shift | N
     if best is None or best[0][0] <= _NATS[0]:
         return Shift("flat", level if known else None, median(inside))
     (ratio, first, stop, _), limit = best
+    stretch = durations[first:stop]
+    # Slightly slow events before a large change are noise, not its beginning.
+    clear = np.flatnonzero(stretch >= (limit * median(stretch[stretch > limit])) ** 0.5)
+    first, stop = first + int(clear[0]), first + int(clear[-1]) + 1
     stretch = durations[first:stop]
     slow = stretch[stretch > limit]
     share = len(slow) / len(stretch)

@@ -1,5 +1,6 @@
 """The part of a table that is read: the window, and as much baseline as is worth its cost."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,20 +19,29 @@ class Excerpt:
     """About how many rows that is."""
 
 
-def excerpt(table: pl.LazyFrame, time: str, total: int, window: Window, baseline: int) -> Excerpt:
-    """The window and the `baseline` rows nearest to it, earlier ones first.
+@dataclass(frozen=True)
+class Baseline:
+    """How many rows: `windows` times the window's, within these bounds."""
 
-    The baseline is never shorter than the window, unless the table is.
-    """
-    if total <= baseline:
+    least: int
+    windows: int = 1
+    most: int = sys.maxsize
+
+
+def excerpt(
+    table: pl.LazyFrame, time: str, total: int, window: Window, baseline: Baseline
+) -> Excerpt:
+    """The window and the rows nearest to it, earlier ones first."""
+    if total <= baseline.least:
         return Excerpt(table, total)
-    reach = max(_FIRST_REACH, window.end - window.start)
+    reach = max(_FIRST_REACH, (baseline.windows + 1) * (window.end - window.start))
     near = table.filter(_between(time, window.start - reach, window.end + reach))
     minutes, counts = _rows_by_minute(near, time)
-    if counts[minutes < window.start].sum() < baseline:
+    if counts[minutes < window.start].sum() < baseline.least:
         minutes, counts = _rows_by_minute(table, time)
     low, high = Window(window.start - MINUTE + 1, window.end).bounds(minutes)
-    wanted = max(baseline, int(counts[low:high].sum()))
+    inside = int(counts[low:high].sum())
+    wanted = max(baseline.least, min(baseline.windows * inside, max(baseline.most, inside)))
     first = max(0, low - 1 - int(counts[:low][::-1].cumsum().searchsorted(wanted)))
     wanted -= int(counts[first:low].sum())
     stop = high + int(counts[high:].cumsum().searchsorted(wanted, "right"))

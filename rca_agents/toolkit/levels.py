@@ -33,9 +33,13 @@ _INCIDENTS = 2
 least this many. What happens more often is a habit."""
 _NOISE_SIGMAS = 2.0
 """The least swing, which matters where the history is too short to show one."""
+_CALM_SIGMAS = (2.6, 4.5)
+"""Two samples within the first, and one within the second, could earn next to no confidence."""
 _MAD_TO_SIGMA = 1.4826
 _BRIEF_WEIGHT = 0.88
 """Two close samples may both be noise."""
+_BLIP_WEIGHT = 0.78
+"""A restart that was over within a minute is a fault, but ranks below one that lasts."""
 _ECHO = 0.3
 _PERIODIC_WEIGHT = 0.3
 """The worth of a change that comes back by the clock, at `_ECHO` of its height or more."""
@@ -51,6 +55,8 @@ def level_shift(
     low, high = window.bounds(times)
     if low == high:
         return None
+    if low >= _RECENT and _is_plainly_calm(values, low, high):
+        return Shift("flat", median(values[low - _RECENT : low]), median(values[low:high]))
     history = np.concatenate((values[:low], values[high:]))
     levels = [median(values[max(0, low - _RECENT) : low])] if low >= MIN_HISTORY else []
     if len(history) >= MIN_HISTORY:
@@ -71,6 +77,28 @@ def level_shift(
         if best:
             return best
     return flat
+
+
+def _is_plainly_calm(values: Values, low: int, high: int) -> bool:
+    """A cheap test that spares most series the full one."""
+    inside = values[low:high]
+    top, bottom = inside.max(), inside.min()
+    held_top = np.minimum(inside[1:], inside[:-1]).max(initial=bottom)
+    held_bottom = np.maximum(inside[1:], inside[:-1]).min(initial=top)
+    recent = values[max(0, low - 3 * _RECENT) : low]
+    for usual in (recent, values[:: max(1, len(values) // (3 * _RECENT))]):
+        count = len(usual)
+        lower, middle, upper = np.sort(usual)[[count // 4, count // 2, 3 * count // 4]].tolist()
+        # Another incident widens one side only.
+        sigma = _MAD_TO_SIGMA * min(
+            (upper - lower) / 2, 1.5 * (upper - middle), 1.5 * (middle - lower)
+        )
+        held, peak = _CALM_SIGMAS
+        if max(held_top - middle, middle - held_bottom) > held * sigma:
+            return False
+        if max(top - middle, middle - bottom) > peak * sigma:
+            return False
+    return True
 
 
 _View = tuple[float, Values, float]
@@ -160,9 +188,12 @@ def _excursion(
         height = median(departures[first:stop])
         if stop - first < 3 and times[low + stop - 1] - times[low + first] < 2 * MINUTE:
             confidence *= 1 if momentary else _BRIEF_WEIGHT
+    over = low + stop < high
+    if momentary and over and times[low + stop - 1] - times[low + first] < MINUTE:
+        confidence *= _BLIP_WEIGHT
     value = level + sign * height
     # A ramp begins where it leaves the noise, long before half of its height.
-    first += low
+    first = risen = first + low
     edge = min(height / 2, max(least, height / 20))
     while first > 0 and sign * (values[first - 1] - level) > edge and first > low - 2:
         first -= 1
@@ -175,7 +206,7 @@ def _excursion(
         int(times[low + stop - 1]),
         "spike" if spike and not whole_event else "sustained",
     )
-    if _is_periodic(times, sign * (values - level) >= _ECHO * height, first, low + stop):
+    if _is_periodic(times, sign * (values - level) >= _ECHO * height, risen, low + stop):
         return replace(shift, confidence=confidence * _PERIODIC_WEIGHT, shape="periodic")
     if first > low:
         return shift

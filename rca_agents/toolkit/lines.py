@@ -9,7 +9,7 @@ import polars as pl
 
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit.columns import Codes, encode
-from rca_agents.toolkit.excerpt import excerpt, one_in
+from rca_agents.toolkit.excerpt import Baseline, excerpt, one_in
 from rca_agents.toolkit.shifts import Times, Window
 from rca_agents.toolkit.traces import span_key, trace_key
 
@@ -17,7 +17,7 @@ FAILURE = re.compile(r"error|exception|fatal|panic|\bfail|timed? ?out|refused", 
 INFO, WARNING, ERROR = 0, 1, 2
 LAST, NO_SPAN = -1, -2
 
-_BASELINE_LINES = 40_000
+_BASELINE = Baseline(least=40_000)
 _MOST_LINES = 100_000
 """Beyond this many, lines are sampled, by trace where they have one."""
 _HEAD_CHARACTERS = 240
@@ -43,18 +43,24 @@ class Lines:
     span: Codes
     trace: Codes
     message: pl.Series
-    step: int
-    """One line in this many was read."""
+    step: Codes
+    """How many lines each one stands for. Warnings and errors are sampled apart, so rarely."""
 
     @classmethod
     def read(cls, snapshot: Snapshot, window: Window) -> "Lines":
         total = snapshot.info.signals["logs"].rows
-        part = excerpt(snapshot.table("logs"), "time", total, window, _BASELINE_LINES)
+        part = excerpt(snapshot.table("logs"), "time", total, window, _BASELINE)
         step = max(1, ceil(part.size / _MOST_LINES))
         rows = part.rows
+        alarming = pl.col("level").is_in(["ERROR", "WARN"]).fill_null(False)
+        alarm_step = 1
         if step > 1:
+            alarms = rows.select(alarming.sum()).collect(engine="streaming").item()
+            alarm_step = step if alarms > _MOST_LINES / 2 else 1
             line = pl.concat_str(pl.col("time").dt.epoch("us"), "message")
-            rows = rows.filter(one_in(step, pl.col("trace_id").fill_null(line)))
+            rows = rows.filter(
+                one_in(step, pl.col("trace_id").fill_null(line)) | (alarming & (alarm_step == 1))
+            )
         levels = {"ERROR": ERROR, "WARN": WARNING, "INFO": INFO, "DEBUG": INFO}
         frame = (
             rows.select(
@@ -85,7 +91,7 @@ class Lines:
             span,
             frame["trace"].to_numpy(),
             frame["message"],
-            step,
+            np.where(level > INFO, alarm_step, step),
         )
 
 

@@ -24,7 +24,14 @@ _ERROR_LINES = Trait("error lines", "errors", "code", 0.8, relative=2, relayed=T
 _WARNINGS = replace(_ERROR_LINES, label="warnings", weight=0.55)
 _LINES = Trait("log lines", "other", "other", 0.3, inside=False, harmful=0, relative=2)
 _SEQUENCE = Trait(
-    "broken log sequences", "errors", "code", 0.9, points=10, relayed=True, facets=SILENT
+    "broken log sequences",
+    "errors",
+    "code",
+    0.9,
+    relative=0.3,
+    points=10,
+    relayed=True,
+    facets=SILENT,
 )
 _UNLOGGED = replace(_SEQUENCE, label="requests that skip a usual log line")
 _TELLING: tuple[tuple[str, Trait], ...] = (
@@ -87,7 +94,7 @@ class Logs:
 
     @property
     def notes(self) -> list[str]:
-        step = self._lines.step
+        step = self._lines.step.max(initial=1)
         return [f"Logs were sampled: one line in {step} was read."] if step > 1 else []
 
     def coverage(self) -> Coverage:
@@ -98,10 +105,10 @@ class Logs:
         if rows is None:
             return []
         lines = self._lines
-        streams = Streams(component, "logs", self._window, self._slots, lines.step)
+        streams = Streams(component, "logs", self._window, self._slots)
         severity, codes = lines.severity[rows], lines.template[rows]
         found = [
-            streams.rate("lines", _LINES, lines.time[rows]),
+            self._rate(streams, "lines", _LINES, rows),
             self._burst(streams, "error_lines", _ERROR_LINES, rows, severity == ERROR),
         ]
         followed = largest(groups(codes, severity > INFO), _TEMPLATES)
@@ -115,12 +122,16 @@ class Logs:
             ]
         return [observation for observation in found if observation]
 
+    def _rate(self, streams: Streams, name: str, trait: Trait, rows: Rows) -> Observation | None:
+        step = round(float(self._lines.step[rows].mean())) if len(rows) else 1
+        return replace(streams, step=step).rate(name, trait, self._lines.time[rows])
+
     def _burst(
         self, streams: Streams, name: str, trait: Trait, rows: Rows, marks: Marks
     ) -> Observation | None:
         """A rise that merely keeps pace with the component's other lines is traffic."""
         times = self._lines.time[rows]
-        rate = streams.rate(name, trait, times[marks])
+        rate = self._rate(streams, name, trait, rows[marks])
         if rate is None or rate.shift.direction != "up" or not rate.shift.baseline:
             return rate
         share = share_shift(times, marks, self._window)
@@ -178,7 +189,7 @@ class Logs:
             return None
         traces = self._traces()
         # Only a trace that logged something was sampled, and recorded, in both signals.
-        logged = np.isin(traces.trace, lines.trace)
+        logged = np.isin(traces.trace, lines.trace[lines.step == lines.step.max()])
         return traces, traces.rows_of(lines.span), groups(traces.kind, logged)
 
     def _unlogged(self, streams: Streams, key: str, text: str, rows: Rows) -> Observation | None:

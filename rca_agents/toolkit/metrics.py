@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit import traits
-from rca_agents.toolkit.excerpt import excerpt
+from rca_agents.toolkit.excerpt import Baseline, excerpt
 from rca_agents.toolkit.levels import MIN_HISTORY, level_shift
 from rca_agents.toolkit.observation import Observation
 from rca_agents.toolkit.shifts import (
@@ -25,14 +26,16 @@ from rca_agents.toolkit.shifts import (
 )
 from rca_agents.toolkit.traits import Trait, has, is_percentage, trait_of, words
 
-_BASELINE_POINTS = 2_500_000
-"""About 40 MB as arrays: a whole day of 1,700 series."""
+_BASELINE = Baseline(least=300_000, windows=10, most=2_500_000)
+"""Hours of history, within about 40 MB of arrays."""
 _IDLE_CORES = 0.15
 """CPU time is judged against this at least: an idle process may double its use at no cost."""
 _FEW_EVENTS = 4
 """A count that grows by this many, in a sample or in a minute, may have done so by chance."""
 _SECOND_HAND = 0.6
 """The worth of a series for which the component has a more direct one."""
+_PROBE = 12
+"""The first samples tell most gauges from counters."""
 _SILENT_SAMPLES = 3
 """A component that misses this many samples in a row has gone silent."""
 _SILENCE = replace(traits.ALIVE, label="reporting", weight=0.85)
@@ -60,7 +63,7 @@ class Metrics:
             return series
         table = self._snapshot.table("metrics")
         grouped = (
-            excerpt(table, "time", info.rows, self._window, _BASELINE_POINTS)
+            excerpt(table, "time", info.rows, self._window, _BASELINE)
             .rows.filter(pl.col("value").is_finite())
             .group_by("component", "name")
             .agg(pl.col("time").dt.epoch("us"), "value")
@@ -105,7 +108,7 @@ class Metrics:
     def _observe(
         self, component: str, name: str, trait: Trait, times: Times, values: Values
     ) -> Observation | None:
-        whole = bool((values == values.round()).all())
+        raw = values
         unit = _unit(name)
         counter = _is_counter(name, trait, values)
         if counter:
@@ -116,6 +119,7 @@ class Metrics:
         size = 0.0
         if shift.direction != "flat":
             half = self._half(name, trait, shift, counter)
+            whole = bool((raw == raw.round()).all())
             if whole and not trait.momentary and not is_percentage(name) and trait.harmful >= 0:
                 seconds = median(np.diff(times) / SECOND) if counter else 1
                 half = max(half, _FEW_EVENTS / seconds)
@@ -219,13 +223,14 @@ def _in_context(names: tuple[str, ...]) -> dict[str, Trait]:
 
 def _in_order(times: Times, values: Values) -> _Points:
     """Sorted by time. Samples that share a time, such as those of several devices, are averaged."""
-    if len(times) < 2 or (np.diff(times) > 0).all():
+    if len(times) < 2 or (times[1:] > times[:-1]).all():
         return times, values
     order = np.lexsort((values, times))
     unique, firsts, counts = np.unique(times[order], return_index=True, return_counts=True)
     return unique, np.add.reduceat(values[order], firsts) / counts
 
 
+@cache
 def _unit(name: str) -> str:
     text = words(name)
     if "%" in text or has(text, r"pct|perc|percent\w*"):
@@ -237,6 +242,9 @@ def _unit(name: str) -> str:
 def _is_counter(name: str, trait: Trait, values: Values) -> bool:
     """It only ever grows, but for resets."""
     if len(values) <= MIN_HISTORY or is_percentage(name):
+        return False
+    first = values[:_PROBE].tolist()
+    if sum(after < before for before, after in pairwise(first)) > 1:
         return False
     steps = np.diff(values)
     falls = steps < 0

@@ -7,7 +7,7 @@ from typing import Literal
 
 from rca_agents.schema.vocabulary import Kind
 from rca_agents.toolkit.observation import Observation
-from rca_agents.toolkit.traits import has, words
+from rca_agents.toolkit.traits import DATABASE_WORDS, has, words
 
 Level = Literal["node", "container"]
 
@@ -66,6 +66,10 @@ def _meaning(reason: str) -> _Meaning:
     )
 
 
+def is_database(name: str, evidence: Sequence[Observation]) -> bool:
+    return has(words(name), DATABASE_WORDS) or any(o.trait.family == "database" for o in evidence)
+
+
 def describe(lead: Observation) -> str:
     """Such as "CPU usage rose from 4% to 97%"."""
     if lead.signal == "metrics" and not lead.trait.label:
@@ -92,7 +96,12 @@ def best_fit(
     def fit(reason: str) -> float:
         meaning = _meaning(reason)
         alike = (o.strength for o in evidence if o.trait.kind == meaning.kind and o.trait.inside)
-        score = 4 * (meaning.kind == kind) + 2 * max(alike, default=0.0)
+        score = 4 * (meaning.kind == kind != "other") + 2 * max(alike, default=0.0)
+        score += (
+            4 * (meaning.kind == "other") * max((support[f] for f in meaning.facets), default=0)
+        )
+        # Slowness that no resource accounts for is likeliest to be the network's.
+        score += 1.5 * (meaning.kind == "network_delay" and lead.trait.family == "latency")
         score += 1.5 * (meaning.kind.startswith("network") and kind.startswith("network"))
         # A finer reason beats the plain one when its detail is at least half as clear as the fault.
         details = [support[facet] - 0.5 for facet in meaning.facets]
@@ -107,7 +116,7 @@ def _support(lead: Observation, evidence: Sequence[Observation]) -> dict[str, fl
     """How clear each detail is, beside the fault itself."""
     support = dict.fromkeys(_FACETS, 0.0)
     for observation in evidence:
-        if observation.trait.kind == lead.trait.kind:
+        if observation.trait.kind in (lead.trait.kind, "other"):
             # Slow calls show that packets go astray, but not how.
             clarity = observation.strength / (lead.strength or 1)
             clarity *= 0.6 if observation.signal == "spans" else 1

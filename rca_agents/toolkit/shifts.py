@@ -65,6 +65,8 @@ class Shift:
     """An ongoing change had begun before the window."""
     share: float = 1.0
     """Of the events between onset and end, the share that was affected."""
+    events: int = 0
+    """How many there were."""
 
     @property
     def change(self) -> float:

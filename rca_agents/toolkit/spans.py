@@ -34,10 +34,16 @@ SKIPPED = Trait(
     facets=traits.SILENT,
 )
 _REQUESTS = replace(traits.TRAFFIC, weight=0.55, relative=1)
+_LATENCY = replace(traits.LATENCY, weight=0.8)
+"""Own time and gaps say where the time went, so the total says less than a metric's."""
 _ERRORS = replace(traits.ERRORS, points=2)
 
 _OPERATIONS = 20
 """The busiest operations of a component are followed."""
+_COMMON = 0.3
+_MANY = 50
+"""A step is followed if at least the share `_COMMON` of requests take it, and this many."""
+_GONE = (0.5, 0.85)
 _NEGLIGIBLE_SHARE = 0.1
 _NEGLIGIBLE_MS = 5.0
 """A delay is small beside this share of a typical request, or this many milliseconds."""
@@ -104,7 +110,7 @@ class Spans:
         yield streams.rate("requests", _REQUESTS, times)
         yield streams.share("errors", _ERRORS, times, traces.error[entries])
         yield streams.durations(
-            "latency", traits.LATENCY, times, traces.duration[entries], self._negligible
+            "latency", _LATENCY, times, traces.duration[entries], self._negligible
         )
         began = traces.error & ~traces.child_failed
         yield streams.share("own_errors", OWN_ERRORS, times, began[entries])
@@ -184,7 +190,7 @@ class Spans:
 
     @cached_property
     def _absences(self) -> list[tuple[str, str, str, Rows, Marks]]:
-        """For each step that an operation nearly always takes: the component, the service and
+        """For each step that an operation usually takes: the component, the service and
         operation of the step, the operation's spans, and which of them lack the step."""
         traces = self._traces
         services = [self._topology.service_of(name) for name in traces.components]
@@ -203,7 +209,8 @@ class Spans:
             for step, picked in largest(groups(steps), _OPERATIONS).items():
                 absent = np.ones(len(rows), dtype=bool)
                 absent[rows.searchsorted(traces.parent[children[picked]])] = False
-                if absent[usual].mean() <= 1 - USUAL:
+                taken = ~absent[usual]
+                if taken.mean() >= USUAL or (taken.mean() >= _COMMON and taken.sum() >= _MANY):
                     callee, operation = names[step // width], traces.operations[step % width]
                     absences.append(
                         (traces.components[key // width], callee, operation, rows, absent)
@@ -222,9 +229,22 @@ class Spans:
             marks = absent & ~traces.child_failed[rows]
             name = f"skipped[{operation or callee}]"
             found = self._streams(component).share(name, SKIPPED, traces.start[rows], marks)
+            if found and (found.shift.baseline or 0) > 100 * (1 - USUAL):
+                found = self._dried_up(found, rows)
             if found and (name not in worst or found.score > worst[name].score):
                 worst[name] = found
         yield from worst.values()
+
+    def _dried_up(self, skipped: Observation, rows: Rows) -> Observation:
+        """A step that only some requests take follows their mix. It is missing only if most of
+        it is gone, from many requests, while the operation ran as often as ever."""
+        shift = skipped.shift
+        taken = 1 - (shift.baseline or 0) / 100
+        if shift.direction == "flat" or taken == 0:
+            return skipped
+        runs = self._streams(skipped.component).rate("", _REQUESTS, self._traces.start[rows])
+        size = ramp(shift.change / 100 / taken, *_GONE) * ramp(shift.events * taken, 0, _MANY) ** 2
+        return replace(skipped, size=size * (1 - (runs.score if runs else 0)))
 
     def _is_call(self, owner: str, callee: str, rows: Rows) -> bool:
         remote = self._topology.service_of(owner) != callee

@@ -7,7 +7,7 @@ from rca_agents.schema.incident import Incident
 from rca_agents.toolkit.blame import Judge, Judged
 from rca_agents.toolkit.candidates import Candidate, candidates
 from rca_agents.toolkit.observation import Observation
-from rca_agents.toolkit.reasons import best_fit, describe
+from rca_agents.toolkit.reasons import best_fit, describe, is_database
 from rca_agents.toolkit.shifts import to_time
 from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.symptom import complaint_of
@@ -68,7 +68,7 @@ def _offered_name(candidate: Candidate, offered: dict[str, str], topology: Topol
 def _suspect(name: str, entry: Judged, topology: Topology, incident: Incident) -> Suspect:
     candidate = entry.candidate
     lead = candidate.lead
-    database = any(o.trait.family == "database" for o in candidate.evidence)
+    database = is_database(candidate.component, candidate.evidence)
     on_node = bool(topology.hosted(candidate.component))
     reason = describe(lead)
     if candidate.members:

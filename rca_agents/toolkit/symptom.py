@@ -42,7 +42,8 @@ def complaint_of(incident: Incident, topology: Topology, signals: Signals) -> Co
         for observation in signals.own(name)
         if family in (None, observation.trait.family)
     ]
-    severity = max((o.score for o in about if o.harmful), default=0.0)
+    felt = about if family else [o for o in about if o.trait.family in _COMPLAINTS]
+    severity = max((o.score for o in felt if o.harmful), default=0.0)
     return Complaint(component, family, bool(about), severity)
 
 

@@ -9,11 +9,11 @@ import polars as pl
 
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit.columns import Codes, Rows, encode
-from rca_agents.toolkit.excerpt import excerpt, one_in
+from rca_agents.toolkit.excerpt import Baseline, excerpt, one_in
 from rca_agents.toolkit.shifts import Marks, Times, Values, Window
 
-_BASELINE_SPANS = 100_000
-_MOST_SPANS = 300_000
+_BASELINE = Baseline(least=100_000)
+_MOST_SPANS = 200_000
 """Beyond this many, whole traces are sampled: more would cost time and change no finding."""
 _VARIABLE_PART = r"\b[0-9a-fA-F-]*\d[0-9a-fA-F-]*\b|\?.*"
 _LONGEST_OPERATION = 48
@@ -40,7 +40,7 @@ class Traces:
     @classmethod
     def read(cls, snapshot: Snapshot, window: Window) -> "Traces":
         total = snapshot.info.signals["spans"].rows
-        part = excerpt(snapshot.table("spans"), "start", total, window, _BASELINE_SPANS)
+        part = excerpt(snapshot.table("spans"), "start", total, window, _BASELINE)
         step = max(1, ceil(part.size / _MOST_SPANS))
         trace = pl.col("trace_id").fill_null(pl.col("span_id"))
         rows = part.rows.filter(one_in(step, trace)) if step > 1 else part.rows

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 from rca_agents.schema.vocabulary import Family, Kind
 
@@ -85,7 +85,7 @@ def _minor(trait: Trait) -> Trait:
 _DISK = r"disk|localdisk|dsk\w*|fs|filesystem|io|iops|blkio|volume|storage"
 _MEMORY = r"mem|memory|rss|ram|swap|working set"
 _NETWORK = r"net|network|netstat|tcp|udp|packets?|eth|nic|icmp"
-_DATABASE = r"db|database|sql|mysql|pg|postgres\w*|redis|innodb|oracle|mongo\w*|jdbc|qcache"
+DATABASE_WORDS = r"db|database|sql|mysql|pg|postgres\w*|redis|innodb|oracle|mongo\w*|jdbc|qcache"
 _SPARE = r"free|avail\w*|\w*idle\w*|remaining"
 
 # The first rule whose patterns all match whole words wins.
@@ -112,7 +112,7 @@ _RULES: tuple[tuple[tuple[str, ...], Trait], ...] = (
     ((r"rtt|ping|round trip",), NETWORK_DELAY),
     ((r"net|network", r"latency|delay"), NETWORK_DELAY),
     ((r"(sent|send|received|recv) (queue|q)|(fin|close) wait",), SOCKET_BACKLOG),
-    ((_DATABASE, r"slow|locks?|deadlocks?|waits?|aborted|rejected|blocked"), DATABASE_WAITS),
+    ((DATABASE_WORDS, r"slow|locks?|deadlocks?|waits?|aborted|rejected|blocked"), DATABASE_WAITS),
     ((_NETWORK, r"conn\w*"), NETWORK_VOLUME),
     ((r"connections?|conns?|connected|sess|proc (user )?used|pool (used|active)",), CONNECTIONS),
     ((r"innodb|qcache|binlog|handler|tmp (disk )?tables|com|key|sort|select|table",), DATABASE),
@@ -133,7 +133,7 @@ _RULES: tuple[tuple[tuple[str, ...], Trait], ...] = (
     ((r"response|resp|avg|processing|request|query", r"time|ms|seconds"), LATENCY),
     ((rf"{_NETWORK}|rx|tx|bytes (sent|received)|(sent|received) bytes",), NETWORK_VOLUME),
     ((r"queue\w*|backlog|lag|pending",), BACKLOG),
-    ((_DATABASE,), DATABASE),
+    ((DATABASE_WORDS,), DATABASE),
     ((r"jvm|java",), JVM),
     ((r"threads?|syscall|sockets|descriptors|processes",), _minor(UNKNOWN)),
     ((r"requests?|req|rps|qps|tps|ops|throughput|traffic|workload|calls|cnt|count|num",), TRAFFIC),
@@ -148,12 +148,14 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})\b")
 
 
+@cache
 def words(name: str) -> str:
     """`OSLinux_CPUCpuUtil` is "os linux cpu cpu util"."""
     spaced = _JOINED.sub(lambda found: f" {found[0].lower()} ", name)
     return " ".join(_WORD.findall(spaced)).lower()
 
 
+@lru_cache(maxsize=2**16)
 def has(text: str, pattern: str) -> bool:
     """Whether the pattern matches whole words of the text."""
     return _compiled(pattern).search(text) is not None
@@ -164,7 +166,9 @@ def trait_of(name: str) -> Trait:
     text = words(name)
     trait = next((t for rule, t in _RULES if all(has(text, part) for part in rule)), UNKNOWN)
     if trait.harmful == 1 and trait.inside and has(text, _SPARE):
-        return replace(trait, harmful=-1, label=f"spare {trait.label.removesuffix(' usage')}")
+        # Of two series that mirror each other, the one that rises reads better.
+        label = f"spare {trait.label.removesuffix(' usage')}"
+        return replace(trait, harmful=-1, label=label, weight=0.93 * trait.weight)
     if trait is LATENCY:
         # A far tail rests on a request or two, and a client's latency is that of its callees.
         tail = 0.75 if has(text, r"p 99\d*|99|max") else 0.9 if has(text, r"p 9\d") else 1.0

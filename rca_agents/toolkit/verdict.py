@@ -55,13 +55,21 @@ def conclude(
         steady = Coverage.NO_HISTORY in coverage.values() and not _saturated(signals, topology)
         if complaint or not steady:
             gaps.append("telemetry from before the window, as a baseline")
+    absent = [signal for signal in MEASURED if signal not in present]
+    if present and absent and not causes and not (complaint and complaint.measured):
+        # With a signal missing, a hint cannot be dismissed, nor can spans that have no baseline.
+        hints = [e.candidate for e in ranking if e.score >= ABNORMAL and e.candidate.inside]
+        if hints:
+            gaps.append(f"{' or '.join(absent)} that would confirm or clear {hints[0].component}")
+        elif bare and len(bare) < len(present):
+            gaps.append(f"{' and '.join(bare)} from before the window, as a baseline")
     if complaint and not causes:
         if not complaint.measured:
             about = complaint.family or "telemetry"
             gaps.append(f"{about} of {complaint.component} in the window")
-        elif complaint.severity >= FAULT:
-            absent = [signal for signal in MEASURED if signal not in present] or ["finer telemetry"]
-            gaps.append(f"{' or '.join(absent)} that would show why {complaint.component} changed")
+        elif complaint.severity >= _ANOTHER_FAULT:
+            wanted = " or ".join(absent) or "finer telemetry"
+            gaps.append(f"{wanted} that would show why {complaint.component} changed")
     verdict: Verdict = "fault" if causes else "inconclusive" if gaps else "no_fault"
     return Outcome(verdict, causes, present, tuple(gaps), tuple(notes))
 
