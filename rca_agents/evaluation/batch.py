@@ -53,7 +53,8 @@ def _result(folder: Path, case: Case) -> CaseResult:
         rank=rank(case.label, answer) if answer else None,
         steps=record.step if record else 0,
         usage=state.usage,
-        seconds=record.seconds if record else 0.0,
+        # Reading the telemetry is paid by whichever run comes first, so it is left out.
+        seconds=record.seconds - record.started.seconds if record else 0.0,
         pitfalls=diagnose_record(record).assessed if record and answer else {},
     )
 

@@ -149,28 +149,23 @@ def _baseline_rows(accuracies: Sequence[Accuracy | None], indent: str) -> list[t
 def _show_differences(differences: Sequence[Difference], console: Console) -> None:
     """Accuracy always; effort and pitfalls only where they clearly differ."""
     shown = [d for d in differences if d.measure in ACCURACIES or d.finding in ("higher", "lower")]
-    if not shown:
-        return
-    variants = list(dict.fromkeys(d.variant for d in differences))
-    rows = [
-        (
-            d.variant,
-            d.measure.replace("_", " "),
-            _change(d),
-            "-" if d.p_value is None else f"{d.p_value:.3f}".replace("0.000", "<0.001"),
-            d.finding,
-        )
-        for d in sorted(shown, key=lambda d: variants.index(d.variant))
-    ]
-    header = (
-        f"against {shown[0].baseline}",
-        "",
-        "measure",
-        "difference [95%]",
-        "p",
-        "paired by case",
-    )
-    _table(console, header, rows, left=(0, 1, 4))
+    rows = []
+    for variant in dict.fromkeys(d.variant for d in differences):
+        rows.append((variant, "", "", ""))
+        rows += [
+            (f"  {d.measure.replace('_', ' ')}", _change(d), _p_value(d.p_value), d.finding)
+            for d in shown
+            if d.variant == variant
+        ]
+    if rows:
+        header = (f"against {shown[0].baseline}, by case", "difference [95%]", "p", "")
+        _table(console, header, rows, left=(0, 3))
+
+
+def _p_value(p: float | None) -> str:
+    if p is None:
+        return "-"
+    return f"{p:.3f}" if p >= 0.001 else "<0.001"
 
 
 def _change(difference: Difference) -> str:
@@ -179,7 +174,7 @@ def _change(difference: Difference) -> str:
     values = (estimate.value, estimate.low, estimate.high)
     if difference.measure not in EFFORTS:
         return "{:+.1f} pp [{:+.0f}, {:+.0f}]".format(*(100 * value for value in values))
-    digits = {"tokens": 0, "cost": 4}.get(difference.measure, 1)
+    digits = {"tokens": 0, "cost": 3}.get(difference.measure, 1)
     return "{} [{}, {}]".format(*(f"{value:+.{digits}f}" for value in values))
 
 

@@ -1,6 +1,7 @@
 """Begins or resumes an ablation: a batch for each variant, model and repeat."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,8 +86,19 @@ def open_ablation(
         arms=design.arms,
     )
     write_atomically(folder / ABLATION_FILE, plan.model_dump_json(indent=2) + "\n")
-    # Case by case: whenever it stops, the arms have the same cases, run at about the same time.
-    return sorted(tasks, key=lambda t: (t.job.source.root, t.job.incident.start, t.case_id))
+    return _case_by_case(tasks)
+
+
+def _case_by_case(tasks: Sequence[Task]) -> list[Task]:
+    """Whenever it stops, the arms have the same cases. They take turns to meet the cold caches."""
+    cases = defaultdict(list)
+    for task in tasks:
+        cases[task.case_id].append(task)
+    ordered = []
+    for number, of_case in enumerate(cases.values()):
+        first = number % len(of_case)
+        ordered += of_case[first:] + of_case[:first]
+    return ordered
 
 
 def _has_results(batch: Path) -> bool:

@@ -6,7 +6,7 @@ from rca_agents.definitions import builtin
 from rca_agents.errors import InputError
 from rca_agents.evaluation.ablation import read_ablation
 from rca_agents.protocols.catalogue import load_protocol
-from rca_agents.runners.ablation import design_ablation, plan_batches
+from rca_agents.runners.ablation import design_ablation, open_ablation, plan_batches
 from rca_agents.runners.experiment import find_experiment, load_experiment
 from rca_agents.schema.settings import Guards, ModelSettings
 from tests.support.batches import make_cases, write_ablation
@@ -115,6 +115,14 @@ def test_results_are_not_dropped_by_a_narrower_experiment(tmp_path):
     narrower = design(tmp_path, MODEL + "variants.prose.protocol = 'prose'")
     with pytest.raises(InputError, match="holds results that this command leaves out"):
         plan_batches(out, narrower, "made-up", cases, cases)
+
+
+def test_runs_go_case_by_case_and_no_variant_is_always_first(tmp_path):
+    two, cases = design(tmp_path, MODEL + "variants = { a = {}, b = {} }"), make_cases(3)
+    experiment, out = load_experiment(tmp_path / "experiment.toml"), tmp_path / "out"
+    tasks = open_ablation(out, experiment, two, plan_batches(out, two, "made-up", cases, cases))
+    order = [task.name[0] + task.case_id for task in tasks]
+    assert order == ["a00", "b00", "b01", "a01", "a02", "b02"]
 
 
 def test_a_builtin_experiment_takes_the_rest_from_flags_and_counts_its_runs(rca, tmp_path):
