@@ -62,10 +62,7 @@ def show_answer(record: Record, console: Console) -> None:
     if not story.finished:
         show_hypotheses(record.hypotheses, console)
     _section(console, "Would settle", _texts(answer.missing))
-    if not story.nearest:  # else the same suspects have just been shown
-        _section(console, "Ruled out", _texts(f"{r.component}: {r.why}" for r in answer.ruled_out))
-    elif answer.ruled_out:
-        _section(console, "Ruled out", [_text(", ".join(r.component for r in answer.ruled_out))])
+    _section(console, "Ruled out", _texts(_ruled_out(story)))
     _section(console, "Not looked at", _texts(["; ".join(answer.not_examined)]))
     _section(console, "Notes", _texts(story.notes))
     if book := answer.runbook:
@@ -153,6 +150,18 @@ def _show_cause(story: Story, cause: Cause, console: Console) -> None:
         _section(console, "", [Text(f"and {more} more verified, in the report", "dim")])
     if not cause.evidence:
         _section(console, "Evidence", [Text("None was given.", "yellow")])
+
+
+def _ruled_out(story: Story) -> list[str]:
+    """No reason is given where the screen has it already: for a victim, or a closest reading."""
+    answer = story.answer
+    if story.nearest:
+        return [", ".join(ruled.component for ruled in answer.ruled_out)]
+    victims = {victim for cause in answer.causes for victim in cause.victims}
+    return [
+        f"{ruled.component}: {'a victim' if ruled.component in victims else ruled.why}"
+        for ruled in answer.ruled_out
+    ]
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -51,6 +51,7 @@ def test_every_link_of_an_ablation_leads_to_a_page_also_with_runs_to_come(tmp_pa
     }
     assert linked == pages
     assert len(pages) == 1 + 3 + 9
+    assert "too few cases to tell which" in (tmp_path / "out" / "a b.html").read_text()
 
 
 @pytest.mark.parametrize(
