@@ -10,7 +10,7 @@ from rca_agents.schema.event import (
     Stopped,
     Summarised,
 )
-from rca_agents.schema.evidence import Evidence, Survey, Suspect
+from rca_agents.schema.evidence import Evidence, Reply, Survey, Suspect
 from rca_agents.schema.record import Record
 
 
@@ -63,7 +63,7 @@ def _steps(record: Record) -> list[Step]:
                 error=None if result.status == "ok" else failure,
                 restarted=result.restarted,
                 out_of_memory=result.status == "out_of_memory",
-                toolkit=result.findings,
+                toolkit=tuple(f for f in result.findings if not isinstance(f, Reply)),
             )
         )
     return steps
