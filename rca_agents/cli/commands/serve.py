@@ -86,6 +86,8 @@ def command(
         isolation.require(isolation.available(), settings.unsafe_no_sandbox)
     zone, span = timezone or local_zone(), parse_duration(reach)
     parse_zone(zone)
+    if not span:
+        raise InputError("--reach is zero, so every window would be empty. Give one such as 15m.")
     labels = sources.labels if sources else Labels()
     token = read_secret(None, token_file) or os.environ.get("RCA_SERVE_TOKEN", "").strip()
     folder = (out or new_run_folder().with_name("serve")).resolve()
