@@ -204,3 +204,27 @@ def test_one_service_has_one_name_across_sources(tmp_path):
         "cartservice": "cartservice",
         "web": "web",
     }
+
+
+def test_a_server_in_trouble_gets_few_requests_at_once_and_is_then_left_alone(tmp_path):
+    two_at_once, crowded = threading.Semaphore(2), []
+
+    def prometheus(request):
+        if not request.path.endswith("query_range"):
+            names = [f"gauge{number:03}" for number in range(200)]
+            return {"status": "success", "data": names if "__name__" in request.path else []}
+        if two_at_once.acquire(blocking=False):
+            threading.Event().wait(0.01)
+            two_at_once.release()
+        else:
+            crowded.append(request)
+        if "gauge000" not in request.params["query"]:
+            return 500, {"status": "error", "error": "storage is full"}
+        row = {"metric": {"job": "cart"}, "values": [[START + 1, "1"]]}
+        return {"status": "success", "data": {"result": [row]}}
+
+    with serving(prometheus) as (url, requests):
+        sources = Sources(prometheus={"url": url}, limits={"concurrency": 2})
+        (note,) = fetch(sources, INCIDENT, tmp_path).info.notes
+    assert "could not read gauge001, gauge002, gauge003 and 196 more: HTTP 500 (storage" in note
+    assert (crowded, len(requests) < 25) == ([], True)
