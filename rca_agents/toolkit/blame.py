@@ -24,6 +24,8 @@ _OUTSIDE = (0.55, 0.7, 0.9)
 known, and if many suffered."""
 _UNCONFIRMED = 0.7
 """The worth of a slowdown, if the one complained of does not show at all."""
+_FAR = 0.55
+"""And of latency or errors that then die out before they reach even its callees."""
 _CONTENDERS = 150
 """Pairs are compared among this many candidates, the strongest."""
 
@@ -63,10 +65,14 @@ class Judge:
             for victim in explained.get(name, []):
                 if _origin(name, culprit) != victim.component:
                     culprit.setdefault(victim.component, name)
-        # A cause is at least as sure as the victims that lead down to it.
-        for victim_name in culprit.keys() & scores.keys():
+        # A cause gains from the victims that lead down to it, and most from one that names it.
+        by_name = {c.component: c for c in causes}
+        alone = dict(scores)
+        for victim_name in sorted(culprit.keys() & scores.keys()):
             origin = _origin(victim_name, culprit)
-            scores[origin] = max(scores[origin], min(scores[victim_name], scores[origin] / _UNFELT))
+            named = self._names(by_name[victim_name], by_name[origin])
+            most = 1.0 if named else alone[origin] / _UNFELT
+            scores[origin] = max(scores[origin], min(scores[victim_name], most))
         judged = [
             Judged(c, min(scores[c.component], scores[origin]) * _VICTIM, origin)
             if (origin := _origin(c.component, culprit)) != c.component
@@ -85,11 +91,20 @@ class Judge:
         absorbed = topology.callers(candidate.component) and candidate.kind != "code"
         least = unnoticed if absorbed else unknown
         outside = candidate.outside * (least + (widely - least) * spread)
-        complaint = self._complaint
-        if complaint and complaint.measured and candidate.kind != "code":
-            outside *= _UNCONFIRMED + (1 - _UNCONFIRMED) * ramp(complaint.severity, 0, ABNORMAL / 2)
+        outside *= self._confirmation(candidate, victims)
         score = max(candidate.inside * (_UNFELT + (1 - _UNFELT) * felt), outside)
         return score * (1 if self._on_path(candidate) else _OFF_PATH)
+
+    def _confirmation(self, candidate: Candidate, victims: list[Candidate]) -> float:
+        """Less than 1 if the trouble complained of does not show, and this cannot be behind it."""
+        complaint = self._complaint
+        if complaint is None or not complaint.measured:
+            return 1.0
+        callees = self._topology.callees(complaint.component)
+        near = {self._topology.service_of(complaint.component), *callees}
+        reaches = not callees or any(self._services(c) & near for c in (candidate, *victims))
+        worth = (1 if candidate.kind == "code" else _UNCONFIRMED) * (1 if reaches else _FAR)
+        return worth + (1 - worth) * ramp(complaint.severity, 0, ABNORMAL / 2)
 
     def _on_path(self, candidate: Candidate) -> bool:
         if self._complaint is None or not self._in_graph(candidate):
@@ -109,6 +124,10 @@ class Judge:
 
     def _explains(self, cause: Candidate, victim: Candidate) -> bool:
         if cause is victim or not cause.overlaps(victim):
+            return False
+        if self._names(victim, cause):
+            return True
+        if self._names(cause, victim):
             return False
         if cause.kind == "load":
             return self._floods(cause, victim)
@@ -131,6 +150,19 @@ class Judge:
         if self._services(cause).isdisjoint(self._topology.downstream(victim.component)):
             return self._is_front_of(victim, cause)
         return _lead_over(victim, cause) <= 2 * SAME_TIME and _passed_on(cause, victim)
+
+    def _names(self, victim: Candidate, cause: Candidate) -> bool:
+        """Whether the victim's errors name the other, which is abnormal or fell silent."""
+        named = {
+            self._topology.service_of(o.peer)
+            for o in victim.concurrent
+            if o.signal == "logs" and o.peer and o.strength >= _COMPARABLE * victim.strength
+        }
+        if self._topology.service_of(cause.component) not in named or victim.own >= ABNORMAL:
+            return False
+        # A callee's errors may name the caller that it served.
+        serves = self._services(cause) <= self._topology.upstream(victim.component).keys()
+        return not serves and (cause.strength >= ABNORMAL or cause.kind == "crash")
 
     def _pods(self, candidate: Candidate) -> set[str]:
         return {candidate.component, *candidate.members}
@@ -179,7 +211,7 @@ class Judge:
 
     def _is_front_of(self, victim: Candidate, cause: Candidate) -> bool:
         """An endpoint known only from its caller's side, such as a load balancer, suffers with
-        the service behind it: a busier one, beside it in the graph, that changed in the same way."""
+        the service behind it: a busier one, beside it in the graph, that changed alike."""
         topology = self._topology
         if topology.callees(victim.component) or not topology.callees(cause.component):
             return False

@@ -49,7 +49,8 @@ class Candidate:
         lead = max(self.evidence, key=lambda o: o.strength * _DIRECTNESS[_stage(o)])
         surge = self.surge
         if surge and self.entry and lead.trait.kind in STRAINS and together(surge, lead):
-            late = (surge.shift.onset or 0) - (lead.shift.onset or 0) > SAME_TIME
+            strained = median_high(o.shift.onset or 0 for o in self.evidence if o.name == lead.name)
+            late = (surge.shift.onset or 0) - strained > SAME_TIME
             return lead if late else surge
         return lead
 
@@ -106,7 +107,7 @@ class Candidate:
             for o in self.evidence
             if o.trait.inside
             and o.trait.kind == trait.kind
-            and (trait.kind != "disk" or not o.trait.facets ^ trait.facets >= {"read", "write"})
+            and not {"read", "write"} <= o.trait.facets | trait.facets
         )
         return max(alike, default=0.0)
 
@@ -118,9 +119,11 @@ class Candidate:
             o
             for o in self.concurrent
             if o is lead
-            or (o.trait.kind, o.trait.inside) == (self.kind, lead.trait.inside)
-            and o.strength >= _ALIKE * lead.strength
-            and o.shift.shape == "sustained"
+            or (
+                (o.trait.kind, o.trait.inside) == (self.kind, lead.trait.inside)
+                and o.strength >= _ALIKE * lead.strength
+                and o.shift.shape == "sustained"
+            )
         ]
 
     @cached_property

@@ -30,7 +30,7 @@ def printable(text: str) -> str:
 
 def cards(survey: Survey) -> str:
     """One card for each suspect. The last ones are cut short, or left out, to fit."""
-    verdict = survey.verdict
+    verdict: str = survey.verdict
     if verdict == "fault":
         verdict += f", with {survey.causes} cause{'s' * (survey.causes != 1)}"
     elif survey.suspects:
@@ -38,7 +38,7 @@ def cards(survey: Survey) -> str:
     head = [f"Verdict: {verdict}. Signals: {', '.join(survey.signals) or 'none'}."]
     head += [f"Missing: {printable(text)}" for text in survey.missing]
     head += [f"Note: {printable(text)}" for text in survey.notes]
-    shown = []
+    shown: list[list[str]] = []
     room = _ROOM - _length(head)
     for rank, suspect in enumerate(survey.suspects[: _FULL_CARDS + _BRIEF_CARDS], 1):
         card = _card(rank, suspect, brief=rank > _FULL_CARDS or survey.verdict == "no_fault")

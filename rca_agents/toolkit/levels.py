@@ -215,8 +215,9 @@ def _excursion(
     # The last sample before the window may sum up a time within it.
     if low - began < 2:
         return shift
-    # A series that was never seen calm before has not changed: it changed later.
-    confidence *= _ONGOING_WEIGHT if began else _ONGOING_WEIGHT / 3
+    # Without a step at its beginning it is a drift, or the series changed only later.
+    rise = sign * (values[began + 1] - values[max(0, began - 3)]) if began else 0
+    confidence *= _ONGOING_WEIGHT if rise >= height / 3 else _ONGOING_WEIGHT / 2
     return replace(shift, confidence=confidence, onset=int(times[began]), shape="ongoing")
 
 

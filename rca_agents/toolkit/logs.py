@@ -107,8 +107,11 @@ class Logs:
         lines = self._lines
         streams = Streams(component, "logs", self._window, self._slots)
         severity, codes = lines.severity[rows], lines.template[rows]
+        volume = self._rate(streams, "lines", _LINES, rows)
+        if volume and volume.shift.direction == "down" and volume.shift.value == 0:
+            volume = replace(volume, trait=replace(_LINES, kind="crash"))
         found = [
-            self._rate(streams, "lines", _LINES, rows),
+            volume,
             self._burst(streams, "error_lines", _ERROR_LINES, rows, severity == ERROR),
         ]
         followed = largest(groups(codes, severity > INFO), _TEMPLATES)
@@ -144,7 +147,7 @@ class Logs:
         self, streams: Streams, key: str, text: str, rows: Rows, marks: Marks
     ) -> Observation | None:
         lines, own = self._lines, rows[marks]
-        low, high = self._window.bounds(lines.time[own])
+        _, high = self._window.bounds(lines.time[own])
         example = lines.message[int(own[max(high - 1, 0)])]
         plain = (_LINES, _WARNINGS, _ERROR_LINES)[round(float(lines.severity[own].mean()))]
         telling = (found for words, found in _TELLING if re.search(words, example, re.IGNORECASE))

@@ -251,7 +251,7 @@ def _is_counter(name: str, trait: Trait, values: Values) -> bool:
     resets = int(falls.sum())
     if resets > 1 + len(values) // 100 or (values[1:][falls] > values[:-1][falls] / 2).any():
         return False
-    rises = np.count_nonzero(steps > 0)
+    rises = int(np.count_nonzero(steps > 0))
     if trait is traits.RESTART or has(words(name), r"total$|uptime"):
         return rises > resets
     # A leak grows steadily too, and so does a latency on its way up.

@@ -106,7 +106,7 @@ def best_fit(
         # A finer reason beats the plain one when its detail is at least half as clear as the fault.
         details = [support[facet] - 0.5 for facet in meaning.facets]
         score += min(details, default=0.0) + len(details) / 100
-        score -= 2 * (meaning.level not in (None, level))
+        score += {None: 0, level: 0.2}.get(meaning.level, -2)
         return score + (0.5 if database else -0.5) * meaning.database
 
     return max(reasons, key=fit, default=None)

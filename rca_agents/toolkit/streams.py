@@ -60,7 +60,9 @@ class Streams:
         if shift is None:
             return None
         size = saturate(shift.change, max(trait.points, trait.relative * (shift.baseline or 0)))
-        points = self._summary(times, 100.0 * marks, lambda values: float(values.mean()))
+        points = self._summary(
+            times, 100 * marks.astype(np.float64), lambda values: float(values.mean())
+        )
         return Observation(self.component, self.signal, name, trait, shift, size, points, "%")
 
     def rate(self, name: str, trait: Trait, times: Times) -> Observation | None:

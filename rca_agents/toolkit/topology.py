@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from rca_agents.telemetry.snapshot import Snapshot
@@ -30,19 +30,17 @@ class Topology:
             self._hosted[node].append(name)
         self._callees: dict[str, set[str]] = defaultdict(set)
         self._callers: dict[str, set[str]] = defaultdict(set)
-        for caller, callee in self.calls:
-            self.link(caller, callee)
+        # Calls are followed between services, since any pod of one may serve the next request.
+        for call in self.calls:
+            caller, callee = map(self.service_of, call)
+            if caller != callee:
+                self._callees[caller].add(callee)
+                self._callers[callee].add(caller)
+        self._below: dict[str, dict[str, int]] = {}
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Topology":
         return cls(*(snapshot.table(t).collect().iter_rows() for t in ("components", "calls")))
-
-    def link(self, caller: str, callee: str) -> None:
-        """Calls are followed between services, since any pod of one may serve the next request."""
-        caller, callee = self.service_of(caller), self.service_of(callee)
-        if caller != callee:
-            self._callees[caller].add(callee)
-            self._callers[callee].add(caller)
 
     @cached_property
     def names(self) -> list[str]:
@@ -68,9 +66,11 @@ class Topology:
     def callers(self, component: str) -> list[str]:
         return sorted(self._callers.get(self.service_of(component), ()))
 
-    def downstream(self, component: str) -> dict[str, int]:
+    def downstream(self, component: str) -> Mapping[str, int]:
         """Each service that it depends on, with the number of calls between them."""
-        return self._walk(component, self._callees)
+        if component not in self._below:
+            self._below[component] = self._walk(component, self._callees)
+        return self._below[component]
 
     def upstream(self, component: str) -> dict[str, int]:
         return self._walk(component, self._callers)

@@ -114,12 +114,14 @@ class Traces:
         np.maximum.at(last, self.parent[child], starts + self.duration[child])
         # Children that ran side by side cover less than the sum of their durations.
         covered = np.minimum(self._over_children(self.duration), np.maximum(last - first, 0))
-        return np.maximum(self.duration - covered, 0)
+        own: Values = np.maximum(self.duration - covered, 0)
+        return own
 
     @cached_property
     def sole_call(self) -> Marks:
         """The spans that are the only child of a span in another component."""
-        return self.entry & (self.parent >= 0) & (self.children[self.parent] == 1)
+        alone: Marks = self.children[self.parent] == 1
+        return self.entry & (self.parent >= 0) & alone
 
     @cached_property
     def client(self) -> Marks:

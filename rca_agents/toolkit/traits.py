@@ -172,7 +172,7 @@ def trait_of(name: str) -> Trait:
     if trait is LATENCY:
         # A far tail rests on a request or two, and a client's latency is that of its callees.
         tail = 0.75 if has(text, r"p 99\d*|99|max") else 0.9 if has(text, r"p 9\d") else 1.0
-        return replace(trait, weight=tail * (0.7 if has(text, "client|upstream") else 1))
+        return replace(trait, weight=tail * (0.6 if has(text, "client|upstream") else 1))
     return trait
 
 

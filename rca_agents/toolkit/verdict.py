@@ -13,8 +13,12 @@ from rca_agents.toolkit.topology import Topology
 
 FAULT = 0.45
 """The score from which the first suspect is a fault."""
+_HINT = 0.8 * FAULT
+"""A suspect that comes this close cannot be cleared while a signal is missing."""
 _ANOTHER_FAULT = 0.55
 """A second fault must be clearer, since what the first set off is not always recognised."""
+_EQUAL = 0.85
+"""A suspect with this share of the first one's score cannot be told from it."""
 _SATURATED = 90
 """A resource that stays above this percentage may be exhausted, whether or not it changed."""
 
@@ -58,7 +62,7 @@ def conclude(
     absent = [signal for signal in MEASURED if signal not in present]
     if present and absent and not causes and not (complaint and complaint.measured):
         # With a signal missing, a hint cannot be dismissed, nor can spans that have no baseline.
-        hints = [e.candidate for e in ranking if e.score >= ABNORMAL and e.candidate.inside]
+        hints = [e.candidate for e in ranking if e.score >= _HINT and e.candidate.inside]
         if hints:
             gaps.append(f"{' or '.join(absent)} that would confirm or clear {hints[0].component}")
         elif bare and len(bare) < len(present):
@@ -75,20 +79,21 @@ def conclude(
 
 
 def _causes(ranking: list[Judged]) -> list[Judged]:
-    first, *others = [entry for entry in ranking if entry.victim_of is None] or [None]
-    if first is None or first.score < FAULT:
+    standing = [entry for entry in ranking if entry.victim_of is None]
+    if not standing or standing[0].score < FAULT:
         return []
-    return [first, *(e for e in others if e and e.score >= _ANOTHER_FAULT and _apart(e, first))]
+    first, *others = standing
+    return [first, *(e for e in others if e.score >= _ANOTHER_FAULT and _apart(e, first))]
 
 
 def _apart(entry: Judged, first: Judged) -> bool:
-    """Whether it stands as a fault of its own: by what is inside it, by its time, or as an equal."""
+    """Whether it is a fault of its own: by what is inside it, by its time, or as an equal."""
     candidate = entry.candidate
     if candidate.inside >= ABNORMAL and candidate.lead.shift.share >= 0.5:
-        return candidate.resources >= ABNORMAL or entry.score >= 0.85 * first.score
+        return candidate.resources >= ABNORMAL or entry.score >= _EQUAL * first.score
     if candidate.inside >= ABNORMAL:
         return candidate.resources >= ABNORMAL or not candidate.overlaps(first.candidate)
-    return first.candidate.inside < ABNORMAL and entry.score >= 0.85 * first.score
+    return first.candidate.inside < ABNORMAL and entry.score >= _EQUAL * first.score
 
 
 def _saturated(signals: Signals, topology: Topology) -> bool:
