@@ -21,16 +21,22 @@ def consult(record: Record, library: "Library", facts: Facts) -> Consulted:
     incident = record.started.incident
     if incident.runbook and (named := library.named(incident.runbook)):
         return Consulted(runbook=named)
-    alert = incident.alert or (incident.question if incident.asks == "cause" else "")
-    if symptom := incident.symptom:
-        level = "node" if facts.toolkit.topology.hosted(symptom.component) else "container"
-        alert += f" {symptom.component} {symptom.metric or ''} {level if alert else ''}"
-    survey = facts.survey(record)
-    if survey.verdict == "no_fault" and not incident.alert:
+    survey, symptom = facts.survey(record), incident.symptom
+    if not incident.alert and (survey.verdict == "no_fault" or incident.asks != "cause"):
         return Consulted(runbook=None)
-    causes = survey.suspects[: survey.causes] if incident.asks == "cause" or alert else ()
-    suspects = " ".join(f"{s.service} {s.kind} {s.reason}" for s in causes)
-    return Consulted(runbook=library.search({alert: 1.0, suspects: _SUSPECT_WEIGHT}))
+    causes = survey.suspects[: survey.causes]
+    subject = symptom.component if symptom else next((s.component for s in causes), "")
+    if incident.alert and symptom:  # another component's fault has a runbook of its own
+        causes = tuple(s for s in causes if facts.same(s.component, subject))
+    on_node = bool(facts.toolkit.topology.hosted(subject))
+    suspects = " ".join(f"{s.kind} {s.reason}" for s in causes)
+    # The subject's name counts little, or every alert of `orders-db` would be a database's.
+    queries = {
+        (incident.alert or incident.question).replace(subject, ""): 1.0,
+        (symptom and symptom.metric) or "": 1.0,
+        f"{facts.toolkit.service_of(subject)} {suspects.replace(subject, '')}": _SUSPECT_WEIGHT,
+    }
+    return Consulted(runbook=library.search(queries, on_node if subject else None))
 
 
 def chosen(record: Record) -> Runbook | None:

@@ -15,6 +15,11 @@ from rca_agents.schema.runbook import Runbook
 MAX_RUNBOOK_BYTES = 2**20
 _HEADLINE = 3
 """A word of the title or the file's name counts this often, one of the introduction one less."""
+_LEVELS = {True: "node", False: "contain"}
+_WRONG_LEVEL = 0.5
+_TIME_OUT = re.compile(r"\btim(?:e|es|ed|ing)[ -]out\b", re.IGNORECASE)
+_EMPTY_WORDS = {"percent", "usage", "used", "per", "second", "mb", "rose", "fell", "changed"}
+"""Units, and the verbs of a reading, which say nothing about the kind of trouble."""
 _SYNONYMS = {
     "processor": "cpu",
     "ram": "memori",
@@ -58,9 +63,12 @@ class Library:
                     return runbook
         return None
 
-    def search(self, queries: Mapping[str, float]) -> Runbook | None:
+    def search(self, queries: Mapping[str, float], on_node: bool | None = None) -> Runbook | None:
         """The best fit for these weighted texts. None unless its title or introduction shares a
-        word with them: every runbook's steps say "check" and "service"."""
+        word with them: every runbook's steps say "check" and "service".
+
+        `on_node` says whether the trouble is a node's or a workload's, if that is known.
+        """
         import bm25s
 
         headlines = [_terms(f"{r.title} {PurePosixPath(r.name).stem}") for r in self.runbooks]
@@ -80,7 +88,12 @@ class Library:
             for number, (headline, about) in enumerate(zip(headlines, abouts, strict=True))
             if words.intersection(headline) or words.intersection(about or steps[number])
         ]
-        best = max(fitting, key=lambda n: sum(float(s[n]) for s in scores), default=None)
+
+        def merit(number: int) -> float:
+            elsewhere = on_node is not None and _LEVELS[not on_node] in headlines[number]
+            return sum(float(s[number]) for s in scores) * (_WRONG_LEVEL if elsewhere else 1)
+
+        best = max(fitting, key=merit, default=None)
         return None if best is None else self.runbooks[best]
 
 
@@ -100,7 +113,8 @@ def _terms(text: str) -> list[str]:
     """`HighCPUThrottling` is high, cpu and throttl."""
     from bm25s.stopwords import STOPWORDS_EN_PLUS
 
-    words = (word.lower() for word in _WORD.findall(text))
-    kept = [word for word in words if word not in STOPWORDS_EN_PLUS and not word.isdigit()]
+    empty = ({*STOPWORDS_EN_PLUS} - {"down"}) | _EMPTY_WORDS
+    words = (word.lower() for word in _WORD.findall(_TIME_OUT.sub("timeout", text)))
+    kept = [word for word in words if word not in empty and not word.isdigit()]
     stems: list[str] = snowballstemmer.stemmer("english").stemWords(kept)
     return [_SYNONYMS.get(stem, stem) for stem in stems]

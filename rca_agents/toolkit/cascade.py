@@ -60,10 +60,10 @@ class _Trouble:
         return to_time(onsets[len(onsets) > 2])
 
     @property
-    def inside(self) -> bool:
-        """Whether its trouble began in its own resources, not in what callers see of it."""
+    def began_busy(self) -> bool:
+        """Whether more traffic was part of its trouble from the start, not a later retry storm."""
         first = (o for o in self.observations if to_time(o.shift.onset or 0) <= self.onset)
-        return any(o.trait.inside and not o.trait.relayed for o in first)
+        return any(o.trait.family == "traffic" for o in first)
 
     @property
     def strength(self) -> float:
@@ -165,9 +165,10 @@ class Cascade:
         timing = max(timing, _SLOW) * (_LATE if change.time > began else 1)
         place = _UNHARMED * (service not in troubles)
         if own:
-            below = (troubles.get(callee) for callee in self._topology.callees(service))
-            relayed = any(t and t.onset < own.onset + _SAMPLING for t in below)
-            place = _RELAYED if relayed and not own.inside else 1.0
+            # What went wrong below, no later, is its doing only if it sent more load there.
+            below = (troubles.get(name) for name in self._topology.downstream(service))
+            early = [t for t in below if t and t.onset <= own.onset and t.strength >= clear]
+            place = 1.0 if all(trouble.began_busy for trouble in early) else _RELAYED
         reaction = _REACTION if self._trail.is_reaction(change) else 1
         return share * timing * place * _weight(change) * reaction
 
