@@ -22,6 +22,11 @@ class Facts:
     def _own_survey(self) -> Survey:
         return self.toolkit.survey()
 
+    def read_ahead(self) -> None:
+        """Measuring any component loads the window, which the verifier will need."""
+        for component in self.toolkit.topology.names[:1]:
+            self.toolkit.readings(component)
+
     def same(self, one: str, other: str) -> bool:
         """Whether two names are one component, or a pod and its service."""
         one, other = (self.toolkit.resolve(name) or name for name in (one, other))

@@ -11,6 +11,7 @@ So the log on disk is also the checkpoint: a run resumes by entering the graph w
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypedDict, get_args
 
@@ -105,7 +106,9 @@ class Team:
 
     def survey(self, record: Record) -> Event:
         code = "tk.survey()"
-        result = self.kernels.run(0, code)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(self.facts.read_ahead)
+            result = self.kernels.run(0, code)
         return Executed(cell=record.next_cell, code=code, result=result, opening=True)
 
     def consult(self, record: Record) -> Event:

@@ -26,7 +26,9 @@ class RayBackend:
         try:
             import ray
         except ImportError as error:
-            raise RcaError("--backend ray needs Ray. Install 'rca-agents[ray]'.") from error
+            raise RcaError(
+                "--backend ray needs Ray. In the checkout, run: pip install '.[ray]'"
+            ) from error
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, RuntimeError) as error:

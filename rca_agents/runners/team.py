@@ -65,6 +65,8 @@ def assemble(
     code = "import pandas as pd; pd.set_option('display.max_columns', 50, 'display.width', 200)"
     if settings.toolkit:
         code = preamble("telemetry/snapshot", incident, settings.audit_trail)
+    if not settings.uses_model:
+        code += "\ntk.survey()"  # it is kept, and the host is still importing
     memory = MemoryBudget(settings.memory_limit)
 
     def launch() -> Kernel:

@@ -37,7 +37,7 @@ def command(
     from importlib.util import find_spec
 
     if find_spec("mcp") is None:
-        raise RcaError("The MCP SDK is not installed. Run: pip install 'rca-agents[mcp]'")
+        raise RcaError("The MCP SDK is not installed. In the checkout, run: pip install '.[mcp]'")
 
     from rca_agents.schema.settings import Settings
     from rca_agents.server.mcp import Tools, mcp_server
