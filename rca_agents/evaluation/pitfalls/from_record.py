@@ -98,6 +98,7 @@ def _against_output(evidence: Evidence, cause: str, record: Record) -> Evidence 
         (holder, reading)
         for cell in record.window.all(Executed)
         for found in cell.result.findings
+        if not isinstance(found, Reply)
         for holder in (found.suspects if isinstance(found, Survey) else (found,))
         for reading in holder.readings
         if (reading.component, reading.signal, reading.name)
