@@ -1,4 +1,4 @@
-"""TOML definitions: where the built-in ones lie, and how any of them is read."""
+"""Files that people write by hand: how they are read, and where the built-in ones lie."""
 
 import codecs
 import difflib
@@ -12,7 +12,7 @@ from rca_agents.errors import InputError
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _PACKAGE = Path(__file__).parent
-MAX_DEFINITION_BYTES = 2**20
+_MAX_BYTES = 2**20  # nobody writes more by hand, so a larger file was named by mistake
 
 
 def builtin(folder: Literal["protocols", "datasets", "runners"]) -> Path:
@@ -21,18 +21,28 @@ def builtin(folder: Literal["protocols", "datasets", "runners"]) -> Path:
     return packaged if packaged.is_dir() else _PACKAGE.parent / folder
 
 
-def read_toml(path: Path, model: type[_Model]) -> _Model:
-    """Read and validate a file, as editors on any system save it."""
+def read_small(path: Path, kind: str, remedy: str) -> bytes:
+    """The bytes of a definition, a runbook or a cell. `kind` and `remedy` word a refusal."""
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_DEFINITION_BYTES + 1)
+            raw = file.read(_MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    if len(raw) > MAX_DEFINITION_BYTES:
-        raise InputError(f"{path}: over 1 MiB, too large for a definition. Check the path.")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        raise InputError(f"{path}: {error.strerror}. {remedy}") from error
+    if len(raw) > _MAX_BYTES:
+        raise InputError(f"{path}: over 1 MiB, too large for a {kind}. {remedy}")
+    return raw
+
+
+def encoding_of(raw: bytes) -> Literal["utf-16", "utf-8-sig"]:
+    """Editors on Windows save UTF-16, or UTF-8 with a byte order mark."""
+    return "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def read_toml(path: Path, model: type[_Model]) -> _Model:
+    """Read and validate a file, as editors on any system save it."""
+    raw = read_small(path, "definition", "Check the path.")
     try:
-        return model.model_validate(tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig")))
+        return model.model_validate(tomllib.loads(raw.decode(encoding_of(raw))))
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:

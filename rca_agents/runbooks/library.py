@@ -1,6 +1,5 @@
 """A folder of runbooks, searched by name or with BM25."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -8,11 +7,11 @@ from urllib.parse import unquote
 
 import snowballstemmer
 
+from rca_agents.definitions import encoding_of, read_small
 from rca_agents.errors import InputError
 from rca_agents.runbooks.markdown import parse_runbook
 from rca_agents.schema.runbook import Runbook
 
-MAX_RUNBOOK_BYTES = 2**20
 _HEADLINE = 3
 """A word of the title or the file's name counts this often, one of the introduction one less."""
 _LEVELS = {True: "node", False: "contain"}
@@ -98,11 +97,8 @@ class Library:
 
 
 def _read(path: Path) -> str:
-    if path.stat().st_size > MAX_RUNBOOK_BYTES:
-        raise InputError(f"{path}: over 1 MiB, too large for a runbook. Move it out of the folder.")
-    raw = path.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    raw = read_small(path, "runbook", "Move it out of the folder.")
+    return raw.decode(encoding_of(raw), errors="replace")
 
 
 def _plain(name: str) -> str:

@@ -52,6 +52,7 @@ def test_no_isolation_needs_the_flag(run):
     [
         (None, [], "cell0.py: No such file"),
         (b"\xff\xd8\xff", [], "not UTF-8"),
+        pytest.param("#" * (2**20 + 1), [], "over 1 MiB", id="too large"),
         ("1", ["--timeout", "0"], "--timeout"),
         ("1", ["--start", "2027-01-01T00:00Z"], "is empty"),
     ],

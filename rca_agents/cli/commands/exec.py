@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from rca_agents.schema.source import FileSource
     from rca_agents.telemetry.snapshot import Snapshot
 
-MAX_CELL_BYTES = 2**20
-
 
 def command(
     path: Annotated[Path, typer.Argument(help="A file or folder of telemetry.")],
@@ -83,18 +81,13 @@ def command(
 
 
 def _read_cell(cell: Path) -> str:
-    import codecs
     from importlib.util import decode_source
 
+    from rca_agents.definitions import encoding_of, read_small
+
+    raw = read_small(cell, "cell", "Name a file of Python code.")
     try:
-        with cell.open("rb") as file:
-            raw = file.read(MAX_CELL_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{cell}: {error.strerror}. Name a file of Python code.") from error
-    if len(raw) > MAX_CELL_BYTES:
-        raise InputError(f"{cell}: over 1 MiB, too large for a cell. Name a file of Python code.")
-    try:
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        wide = encoding_of(raw) == "utf-16"
         return decode_source(raw.decode("utf-16").encode() if wide else raw)
     except (SyntaxError, UnicodeDecodeError) as error:
         raise InputError(f"{cell}: not UTF-8 text. Save it as UTF-8.") from error
