@@ -163,7 +163,9 @@ class Cascade:
         clear = _CLEAR * max(trouble.strength for trouble in troubles.values())
         began = min(t.onset for t in troubles.values() if t.strength >= clear)
         timing = max(timing, _SLOW) * (_LATE if change.time > began else 1)
-        place = _UNHARMED * (service not in troubles)
+        place = (
+            _UNHARMED if service not in troubles and self._may_be_silent(service, troubles) else 0
+        )
         if own:
             # What went wrong below, no later, is its doing only if it sent more load there.
             below = (troubles.get(name) for name in self._topology.downstream(service))
@@ -171,6 +173,11 @@ class Cascade:
             place = 1.0 if all(trouble.began_busy for trouble in early) else _RELAYED
         reaction = _REACTION if self._trail.is_reaction(change) else 1
         return share * timing * place * _weight(change) * reaction
+
+    def _may_be_silent(self, service: str, troubles: dict[str, _Trouble]) -> bool:
+        """A healthy service is innocent, unless nothing measures it or its callees got busier."""
+        loaded = (troubles.get(callee) for callee in self._topology.callees(service))
+        return not self._signals.of(service) or any(t and t.began_busy for t in loaded)
 
     def _chain(
         self, first: Change, recent: list[Change], troubles: dict[str, _Trouble]

@@ -67,6 +67,16 @@ def test_innocent_changes_leave_a_fault_its_own_kind(tmp_path):
     assert cause.reach == cause.reached == ("api", "web")
 
 
+@pytest.mark.parametrize("calls", [CALLS, None])
+def test_a_change_to_a_healthy_service_is_innocent_however_well_timed(tmp_path, calls):
+    fault = [("web", "cpu_percent", 12, 30)]
+    release = (11, "search", "bo", "version", "1.0", "2.0")
+
+    cause = system(tmp_path, fault, [release], calls).survey().suspects[0]
+
+    assert (cause.component, cause.kind) == ("web", "cpu")
+
+
 def test_an_automatic_action_is_followed_back_to_what_set_it_off(tmp_path):
     changes = [
         (8, "api", "ana", "cache_ttl", "600", "5"),
