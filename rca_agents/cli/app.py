@@ -2,19 +2,26 @@
 
 import errno
 import importlib
-import pkgutil
 import sys
 import warnings
+from collections.abc import Iterable
 
 import typer
 
 from rca_agents.cli import commands
 from rca_agents.errors import InputError, RcaError
 
-COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
+_PANELS = {
+    "Investigate an incident": ("investigate", "demo", "chat", "resume", "report"),
+    "Look at your system": ("doctor", "inspect", "impact", "exec"),
+    "Connect other tools": ("serve", "mcp"),
+    "Run experiments": ("simulate", "run", "score", "ablate", "diagnose", "export"),
+}
+COMMANDS = {name: panel for panel, names in _PANELS.items() for name in names}
+"""Each module of `commands`, in the order of the help, to its panel there."""
 
 
-def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
@@ -22,7 +29,8 @@ def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
         """Find the root cause of an incident. Add --debug anywhere to see tracebacks."""
 
     for name in names:
-        app.command(name)(importlib.import_module(f"{commands.__name__}.{name}").command)
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        app.command(name, rich_help_panel=COMMANDS[name])(module.command)
     return app
 
 

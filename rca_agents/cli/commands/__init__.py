@@ -1,1 +1,1 @@
-"""One module for each subcommand, whose function `command` Typer calls."""
+"""One module for each subcommand, whose function `command` Typer calls. `app.py` lists them."""

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 @with_settings
 def command(settings: "Settings", out: RunFolder = None, as_json: Json = False) -> None:
-    """Diagnose a simulated incident. Its telemetry is kept in RUN_DIR/telemetry."""
+    """Try it on a simulated incident. The telemetry is kept in RUN_DIR/telemetry."""
     import tempfile
     from pathlib import Path
 
