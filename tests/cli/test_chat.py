@@ -62,3 +62,10 @@ def test_ctrl_c_stops_the_step_and_keeps_kernel_and_hypotheses(demo, tmp_path):
     last = server.requests[-1].text
     assert all(text in last for text in ("why not the database?", "HUNCH", "<output>\n42"))
     assert len(read_run(tmp_path).all(Finished)) == 1
+
+
+def test_resuming_into_a_chat_cannot_promise_json(rca, tmp_path):
+    done = rca("resume", tmp_path, "--chat", "--json")
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "prints no JSON" in done.stderr

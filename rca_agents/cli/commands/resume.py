@@ -4,14 +4,20 @@ from typing import Annotated
 import typer
 
 from rca_agents.cli.options import Json
+from rca_agents.errors import InputError
 
 
 def command(
-    run_dir: Annotated[Path, typer.Argument(help="The folder of an interrupted run.")],
+    run_dir: Annotated[
+        Path, typer.Argument(metavar="RUN_DIR", help="The folder of an interrupted run.")
+    ],
     chat: Annotated[bool, typer.Option("--chat", help="Then take follow-up questions.")] = False,
     as_json: Json = False,
 ) -> None:
     """Finish an interrupted investigation, without paying for finished calls again."""
+    if chat and as_json:
+        raise InputError("--chat is a conversation, and prints no JSON. Leave one of the two out.")
+
     from rca_agents.cli.answering import answer
     from rca_agents.cli.conversation import converse
     from rca_agents.store.run import read_run
