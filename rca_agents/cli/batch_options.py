@@ -31,10 +31,21 @@ Backend = Annotated[
 ]
 TotalCost = Annotated[
     float | None,
-    typer.Option(min=0, metavar="USD", help="Stop at this cost, with earlier commands' share."),
+    typer.Option(
+        min=0,
+        metavar="USD",
+        help="Stop when all runs in --out, earlier ones too, have cost this much.",
+        rich_help_panel="Limits",
+    ),
 ]
 TotalTokens = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help="The same in tokens, for unpriced models.")
+    int | None,
+    typer.Option(
+        min=0,
+        metavar="N",
+        help="The same in tokens, for unpriced models.",
+        rich_help_panel="Limits",
+    ),
 ]
 
 

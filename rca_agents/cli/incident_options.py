@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rca_agents.cli.file_options import DateOrder, MappingFile
 from rca_agents.cli.live_options import with_sources
-from rca_agents.cli.options import option_group
+from rca_agents.cli.options import flag, option_group
 from rca_agents.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,17 +24,19 @@ class Request:
     telemetry: "Telemetry"
 
 
-def _flag(metavar: str, text: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Incident")
+_flag = partial(flag, "Incident")
 
 
 @with_sources
 def _request(
     sources: "Sources | None",
     path: Annotated[
-        Path | None, typer.Argument(help="A file or folder of telemetry.", show_default=False)
+        Path | None,
+        typer.Argument(metavar="PATH", help="Telemetry files, instead of live sources."),
     ] = None,
-    start: Annotated[str | None, _flag("TIME", "Such as 2026-03-05T06:40Z or '1h ago'.")] = None,
+    start: Annotated[
+        str | None, _flag("TIME", "The window's start, such as 2026-03-05T06:40Z or '1h ago'.")
+    ] = None,
     end: Annotated[str | None, _flag("TIME", "The window's end (now).")] = None,
     last: Annotated[str | None, _flag("DURATION", "The window's length, such as 30m.")] = None,
     question: Annotated[str, _flag("TEXT", "What you want to know.")] = "",
@@ -44,10 +47,8 @@ def _request(
     timezone: Annotated[
         str | None, _flag("ZONE", "Of times without a zone (files: UTC; live: this machine's).")
     ] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, _flag("dmy|mdy", "Settles dates like 03/05/2026.")
-    ] = None,
-    mapping: Annotated[Path | None, _flag("FILE", "Names the files' columns, in TOML.")] = None,
+    date_order: DateOrder = None,
+    mapping: MappingFile = None,
 ) -> Request:
     if (path is None) == (sources is None):
         raise InputError("Give either a PATH of telemetry, or live sources such as --prometheus.")

@@ -2,20 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from rca_agents.cli.options import option_group
+from rca_agents.cli.options import flag, option_group
 from rca_agents.errors import InputError
 
 if TYPE_CHECKING:
     from rca_agents.runners.incident import Telemetry
     from rca_agents.telemetry.live.config import Sources
 
-
-def _flag(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Live sources")
+_flag = partial(flag, "Live sources")
 
 
 def _sources(

@@ -37,7 +37,7 @@ def option_group(name: str, build: Callable[..., object]) -> Callable[[Command],
 
         @functools.wraps(command)
         def with_group(**arguments: Any) -> Any:
-            group = build(**{flag: arguments.pop(flag) for flag in flags})
+            group = build(**{key: arguments.pop(key) for key in flags})
             return command(**arguments, **{name: group})
 
         keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
@@ -57,49 +57,55 @@ def parse_size(text: str) -> int:
         raise InputError(f"--memory-limit: {error}") from error
 
 
-def _flag(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:
+def flag(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    """An option that the help shows in a panel. Without `names`, its parameter names it."""
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+MemoryLimit = Annotated[
+    str | None, flag("Limits", "SIZE", "Restart the kernel at this much memory (2G).")
+]
+UnsafeNoSandbox = Annotated[
+    bool,
+    flag(
+        "Limits",
+        None,
+        "Where there is no isolation, run the cells with your rights, whoever wrote them.",
+        "--unsafe-no-sandbox",
+    ),
+]
+_model = functools.partial(flag, "Model")
+_limit = functools.partial(flag, "Limits")
 
 
 def _settings(
     model: Annotated[
-        str | None,
-        _flag("Model", "Plays both roles. Without it, no model is used.", "PROVIDER:NAME"),
+        str | None, _model("PROVIDER:NAME", "Plays both roles. Without it, no model is used.")
     ] = None,
-    base_url: Annotated[str | None, _flag("Model", "A compatible server.", "URL")] = None,
+    base_url: Annotated[str | None, _model("URL", "A compatible server.")] = None,
     executor_model: Annotated[
-        str | None, _flag("Model", "Another model for the executor.", "PROVIDER:NAME")
+        str | None, _model("PROVIDER:NAME", "Another model for the executor.")
     ] = None,
-    temperature: Annotated[float | None, _flag("Model", "Sampling temperature.")] = None,
-    seed: Annotated[int | None, _flag("Model", "Sampling seed.")] = None,
+    temperature: Annotated[float | None, _model("NUMBER", "Sampling temperature.")] = None,
+    seed: Annotated[int | None, _model("N", "Sampling seed.")] = None,
     reasoning_effort: Annotated[
-        str | None, _flag("Model", "none, minimal, low, medium or high.", "LEVEL")
+        str | None, _model("LEVEL", "none, minimal, low, medium or high.")
     ] = None,
     context_tokens: Annotated[
-        int | None, _flag("Model", "The largest prompt to send (12000).")
+        int | None, _model("N", "The largest prompt to send (12000).")
     ] = None,
-    max_output_tokens: Annotated[int | None, _flag("Model", "The longest reply.")] = None,
-    model_timeout: Annotated[float | None, _flag("Model", "Seconds for one reply (300).")] = None,
+    max_output_tokens: Annotated[int | None, _model("N", "The longest reply.")] = None,
+    model_timeout: Annotated[float | None, _model("SECONDS", "For one reply (300).")] = None,
     protocol: Annotated[
-        str | None, _flag("Model", "What each role sees (structured).", "NAME_OR_FILE")
+        str | None, _model("NAME_OR_FILE", "What each role sees (structured).")
     ] = None,
-    max_steps: Annotated[int | None, _flag("Limits", "The controller's turns (25).")] = None,
-    max_tokens: Annotated[int | None, _flag("Limits", "Tokens for one incident.")] = None,
-    max_cost: Annotated[float | None, _flag("Limits", "US dollars for one incident.")] = None,
-    max_seconds: Annotated[float | None, _flag("Limits", "Time for one incident.")] = None,
-    memory_limit: Annotated[
-        str | None, _flag("Limits", "Restart the kernel at this much memory (2G).", "SIZE")
-    ] = None,
-    cell_timeout: Annotated[float | None, _flag("Limits", "Seconds for one cell (120).")] = None,
-    unsafe_no_sandbox: Annotated[
-        bool,
-        _flag(
-            "Limits",
-            "Where there is no isolation, run a model's code with your rights.",
-            None,
-            "--unsafe-no-sandbox",
-        ),
-    ] = False,
+    max_steps: Annotated[int | None, _limit("N", "The controller's turns (25).")] = None,
+    max_tokens: Annotated[int | None, _limit("N", "Tokens for one incident.")] = None,
+    max_cost: Annotated[float | None, _limit("USD", "Cost of one incident.")] = None,
+    max_seconds: Annotated[float | None, _limit("SECONDS", "For one incident.")] = None,
+    memory_limit: MemoryLimit = None,
+    cell_timeout: Annotated[float | None, _limit("SECONDS", "For one cell (120).")] = None,
+    unsafe_no_sandbox: UnsafeNoSandbox = False,
     runbooks: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A folder of Markdown runbooks.")
     ] = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rca_agents.cli import batch_options as flags
-from rca_agents.cli.options import Json, parse_size
+from rca_agents.cli.options import Json, UnsafeNoSandbox, flag, parse_size
 from rca_agents.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,24 +33,25 @@ def command(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Name it again to resume.", show_default="NAME-results"),
+        typer.Option(
+            metavar="DIR",
+            help="Where to keep the results. Name it again to resume.",
+            show_default="NAME-results",
+        ),
     ] = None,
     cases: flags.Cases = None,
     limit: flags.Limit = None,
-    repeats: Annotated[int | None, typer.Option(min=1, metavar="N", help="Of each run.")] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How often to repeat each run.")
+    ] = None,
     jobs: flags.Jobs = None,
     backend: flags.Backend = flags.BackendName.LOCAL,
     max_total_cost: flags.TotalCost = None,
     max_total_tokens: flags.TotalTokens = None,
     memory_limit: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="For each run's kernels, like 8G.")
+        str | None, flag("Limits", "SIZE", "For each run's kernels, instead of the file's limit.")
     ] = None,
-    unsafe_no_sandbox: Annotated[
-        bool,
-        typer.Option(
-            "--unsafe-no-sandbox", help="With no isolation, run a model's code with your rights."
-        ),
-    ] = False,
+    unsafe_no_sandbox: UnsafeNoSandbox = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")] = False,
     rescore: Annotated[
         bool, typer.Option("--rescore", help="Run nothing: write tables and plots again.")

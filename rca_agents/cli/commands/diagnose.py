@@ -19,10 +19,13 @@ def _judge(
         str | None, typer.Option(metavar="URL", help="A compatible server for the judge.")
     ] = None,
     context_tokens: Annotated[
-        int, typer.Option(min=2_000, help="The judge's largest prompt; a longer run is paged.")
+        int,
+        typer.Option(
+            min=2_000, metavar="N", help="The judge's largest prompt; a longer run is paged."
+        ),
     ] = 24_000,
     max_output_tokens: Annotated[
-        int | None, typer.Option(min=1, help="The judge's longest reply.")
+        int | None, typer.Option(min=1, metavar="N", help="The judge's longest reply.")
     ] = None,
 ) -> "Judge | None":
     from rca_agents.evaluation.pitfalls.judge import Judge

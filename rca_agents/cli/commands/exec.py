@@ -1,9 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rca_agents.cli.options import Json, parse_size
+from rca_agents.cli.file_options import DateOrder, MappingFile, Timezone
+from rca_agents.cli.options import Json, MemoryLimit, UnsafeNoSandbox, flag, parse_size
 from rca_agents.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,36 +15,20 @@ if TYPE_CHECKING:
 
 
 def command(
-    path: Annotated[Path, typer.Argument(help="A file or folder of telemetry.")],
-    cells: Annotated[list[Path], typer.Argument(metavar="CELL.py...", help="Run in this order.")],
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A file or folder of telemetry.")],
+    cells: Annotated[list[Path], typer.Argument(metavar="CELL.py", help="Run in this order.")],
     start: Annotated[
         str | None, typer.Option(metavar="TIME", help="The window's start (the first record).")
     ] = None,
     end: Annotated[
         str | None, typer.Option(metavar="TIME", help="The window's end (the last record).")
     ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of times without a zone (UTC).")
-    ] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None,
-        typer.Option(metavar="dmy|mdy", help="Settles dates like 03/05/2026."),
-    ] = None,
-    mapping: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Names the files' columns, in TOML.")
-    ] = None,
-    memory_limit: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Restart the kernel at this much (2G).")
-    ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="For one cell (120).")
-    ] = None,
-    unsafe_no_sandbox: Annotated[
-        bool,
-        typer.Option(
-            "--unsafe-no-sandbox", help="Where there is no isolation, run with your rights."
-        ),
-    ] = False,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    mapping: MappingFile = None,
+    memory_limit: MemoryLimit = None,
+    timeout: Annotated[float | None, flag("Limits", "SECONDS", "For one cell (120).")] = None,
+    unsafe_no_sandbox: UnsafeNoSandbox = False,
     as_json: Json = False,
 ) -> None:
     """Run Python cells in the sandbox, as the executor would."""

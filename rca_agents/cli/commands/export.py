@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rca_agents.cli.options import Json
+from rca_agents.cli.options import Json, UnsafeNoSandbox
 from rca_agents.errors import InputError
 
 
@@ -15,13 +15,7 @@ def command(
         typer.Argument(metavar="DIR", help="A simulated task suite, a batch or an ablation."),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new JSON Lines file.")],
-    unsafe_no_sandbox: Annotated[
-        bool,
-        typer.Option(
-            "--unsafe-no-sandbox",
-            help="Where there is no isolation, run the oracles' code with your rights.",
-        ),
-    ] = False,
+    unsafe_no_sandbox: UnsafeNoSandbox = False,
     as_json: Json = False,
 ) -> None:
     """Export oracle traces, or runs that were right and verified, as chats for fine-tuning."""

@@ -3,17 +3,25 @@ from typing import Annotated
 
 import typer
 
+from rca_agents.cli.file_options import DateOrder, MappingFile, Timezone
 from rca_agents.cli.options import Json
 
 
 def command(
-    path: Annotated[Path, typer.Argument(help="A file or folder of telemetry, or a live run.")],
-    component: Annotated[str, typer.Argument(help="A service, a pod or a node.")],
-    field: Annotated[str | None, typer.Option(help="The setting that is to change.")] = None,
-    old: Annotated[str | None, typer.Option(help="Its present value.")] = None,
-    new: Annotated[str | None, typer.Option(help="Its planned value.")] = None,
-    timezone: Annotated[str | None, typer.Option(help="Of times without a zone (UTC).")] = None,
-    mapping: Annotated[Path | None, typer.Option(help="Names the files' columns.")] = None,
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A file or folder of telemetry, or a live run.")
+    ],
+    component: Annotated[
+        str, typer.Argument(metavar="COMPONENT", help="A service, a pod or a node.")
+    ],
+    field: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The setting that is to change.")
+    ] = None,
+    old: Annotated[str | None, typer.Option(metavar="VALUE", help="Its present value.")] = None,
+    new: Annotated[str | None, typer.Option(metavar="VALUE", help="Its planned value.")] = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    mapping: MappingFile = None,
     as_json: Json = False,
 ) -> None:
     """Predict which services a fault or a change in one component will reach."""
@@ -26,7 +34,9 @@ def command(
     from rca_agents.telemetry.files import load
     from rca_agents.toolkit.kit import Toolkit
 
-    snapshot = load(FileSource(root=path, timezone=timezone, mapping=mapping))
+    snapshot = load(
+        FileSource(root=path, timezone=timezone, date_order=date_order, mapping=mapping)
+    )
     latest = max(signal.last for signal in snapshot.info.signals.values())
     everything = Incident(start=latest, end=latest + timedelta(seconds=1))
     reach = Toolkit(snapshot, everything).impact(component, field, old, new)

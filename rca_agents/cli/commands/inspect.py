@@ -1,22 +1,17 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from rca_agents.cli.file_options import DateOrder, MappingFile, Timezone
 from rca_agents.cli.options import Json
 
 
 def command(
-    path: Annotated[Path, typer.Argument(help="A file or a folder of telemetry.", metavar="PATH")],
-    timezone: Annotated[
-        str | None, typer.Option(help="The zone of times written without one.", metavar="ZONE")
-    ] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date like 03/05/2026.")
-    ] = None,
-    mapping: Annotated[
-        Path | None, typer.Option(help="A TOML file that names columns and units.", metavar="FILE")
-    ] = None,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A file or folder of telemetry.")],
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    mapping: MappingFile = None,
     as_json: Json = False,
 ) -> None:
     """Show what is understood of telemetry files, and what is left out."""

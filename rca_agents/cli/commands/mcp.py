@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rca_agents.cli.live_options import telemetry_from, with_sources
-from rca_agents.cli.options import parse_size
+from rca_agents.cli.options import MemoryLimit, UnsafeNoSandbox, parse_size
 from rca_agents.errors import RcaError
 
 if TYPE_CHECKING:
@@ -15,22 +15,20 @@ if TYPE_CHECKING:
 def command(
     sources: "Sources | None",
     path: Annotated[
-        Path | None, typer.Argument(help="Telemetry files, instead of live sources.")
+        Path | None,
+        typer.Argument(metavar="PATH", help="Telemetry files, instead of live sources."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Holds a run folder for each incident.")
     ] = None,
-    memory_limit: Annotated[
-        str, typer.Option(metavar="SIZE", help="Restart the kernel at this much memory.")
-    ] = "2G",
-    cell_timeout: Annotated[float, typer.Option(min=0.1, help="Seconds for one cell.")] = 120,
-    unsafe_no_sandbox: Annotated[
-        bool,
+    memory_limit: MemoryLimit = None,
+    cell_timeout: Annotated[
+        float | None,
         typer.Option(
-            "--unsafe-no-sandbox",
-            help="Where there is no isolation, run the client's code with your rights.",
+            min=0.1, metavar="SECONDS", help="For one cell (120).", rich_help_panel="Limits"
         ),
-    ] = False,
+    ] = None,
+    unsafe_no_sandbox: UnsafeNoSandbox = False,
 ) -> None:
     """Let your own assistant investigate: an MCP server on standard input and output."""
     from contextlib import closing
@@ -42,9 +40,10 @@ def command(
     from rca_agents.schema.settings import Settings
     from rca_agents.server.mcp import Tools, mcp_server
 
+    defaults = Settings()
     settings = Settings(
-        memory_limit=parse_size(memory_limit),
-        cell_timeout=cell_timeout,
+        memory_limit=defaults.memory_limit if memory_limit is None else parse_size(memory_limit),
+        cell_timeout=cell_timeout or defaults.cell_timeout,
         unsafe_no_sandbox=unsafe_no_sandbox,
     )
     with closing(Tools(telemetry_from(path, sources), settings, out and out.resolve())) as tools:

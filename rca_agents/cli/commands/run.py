@@ -13,9 +13,14 @@ if TYPE_CHECKING:
 @with_settings
 def command(
     dataset: Annotated[
-        Path, typer.Argument(help="OpenRCA, Nezha or PetShop as published, or `rca simulate`'s.")
+        Path,
+        typer.Argument(
+            metavar="DATASET", help="OpenRCA, Nezha or PetShop as published, or `rca simulate`'s."
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Name it again to resume.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to keep the batch. Name it again to resume.")
+    ],
     settings: "Settings",
     cases: flags.Cases = None,
     limit: flags.Limit = None,

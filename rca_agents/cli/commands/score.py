@@ -10,7 +10,10 @@ from rca_agents.errors import InputError
 
 def command(
     path: Annotated[
-        Path, typer.Argument(help="The folder of a batch or an ablation, or PREDICTIONS.csv.")
+        Path,
+        typer.Argument(
+            metavar="PATH", help="The folder of a batch or an ablation, or PREDICTIONS.csv."
+        ),
     ],
     queries: Annotated[
         Path | None, typer.Option(metavar="QUERY.csv", help="OpenRCA's, for a file of predictions.")

@@ -18,10 +18,16 @@ def command(
     sources: "Sources | None",
     settings: "Settings",
     path: Annotated[
-        Path | None, typer.Argument(help="Telemetry files, instead of live sources.")
+        Path | None,
+        typer.Argument(metavar="PATH", help="Telemetry files, instead of live sources."),
     ] = None,
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 9099,
+    host: Annotated[
+        str,
+        typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs a token."),
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")
+    ] = 9099,
     token_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The senders' bearer token; or set RCA_SERVE_TOKEN."),
@@ -40,12 +46,18 @@ def command(
             show_default="~/.local/state/rca-agents/serve",
         ),
     ] = None,
-    max_queue: Annotated[int, typer.Option(min=1, help="Groups that may wait.")] = 100,
+    max_queue: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Alert groups that may wait.")
+    ] = 100,
     reach: Annotated[
         str, typer.Option(metavar="DURATION", help="The window, each way from the alert's start.")
     ] = "15m",
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Shown beside UTC (this machine's).")
+        str | None,
+        typer.Option(
+            metavar="ZONE",
+            help="Shown beside UTC (this machine's), and of files' times without a zone (UTC).",
+        ),
     ] = None,
 ) -> None:
     """Investigate each alert that Alertmanager sends, and post the answer to a webhook."""

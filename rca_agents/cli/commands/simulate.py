@@ -23,9 +23,12 @@ def command(
         ),
     ] = "",
     count: Annotated[
-        int, typer.Option(help="Cases of each task, or questions in an OpenRCA layout.")
+        int,
+        typer.Option(metavar="N", help="Cases of each task, or questions in an OpenRCA layout."),
     ] = 3,
-    seed: Annotated[int, typer.Option(help="The first seed. Each case takes the next.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The first seed. Each case takes the next.")
+    ] = 0,
     layout: Annotated[
         str, typer.Option(metavar="NAME", help="own, or OpenRCA's bank, market or telecom.")
     ] = "own",
