@@ -26,6 +26,10 @@ _UNCONFIRMED = 0.7
 """The worth of a slowdown, if the one complained of does not show at all."""
 _FAR = 0.55
 """And of latency or errors that then die out before they reach even its callees."""
+_TIMING_OUT = 0.8
+"""The size of a slowdown, about threefold, from which a caller's errors may be time-outs."""
+_INFERRED = 0.85
+"""The worth of a node that is suspected only for what its pods show."""
 _CONTENDERS = 150
 """Pairs are compared among this many candidates, the strongest."""
 
@@ -93,6 +97,8 @@ class Judge:
         outside = candidate.outside * (least + (widely - least) * spread)
         outside *= self._confirmation(candidate, victims)
         score = max(candidate.inside * (_UNFELT + (1 - _UNFELT) * felt), outside)
+        if candidate.members and topology.hosted(candidate.component):
+            score *= _INFERRED
         return score * (1 if self._on_path(candidate) else _OFF_PATH)
 
     def _confirmation(self, candidate: Candidate, victims: list[Candidate]) -> float:
@@ -263,7 +269,7 @@ def _passed_on(cause: Candidate, victim: Candidate) -> bool:
         # Only through time-outs, which slow the caller as well and show as failures.
         abnormal = [o for o in victim.concurrent if o.score >= ABNORMAL]
         failed = any(o.trait.family == "errors" and o.trait.facets != SILENT for o in abnormal)
-        slow = [o for o in abnormal if o.trait.family == "latency"]
+        slow = [o for o in abnormal if o.trait.family == "latency" and o.size >= _TIMING_OUT]
         return failed and (cause.inside >= ABNORMAL or any(_covers(cause, o) for o in slow))
     return cause.inside >= ABNORMAL or _covers(cause, victim.lead)
 

@@ -1,14 +1,27 @@
-"""Findings as compact text, for models and for people. Imports nothing heavy."""
+"""Findings as compact text, for models and for people."""
 
 from collections.abc import Iterable
 
 from rca_agents.schema.evidence import Reading, Survey, Suspect
+from rca_agents.toolkit.observation import ABNORMAL
 
 _FULL_CARDS = 5
 _BRIEF_CARDS = 7
-_ROOM = 5_000
-"""Characters: about 1,450 tokens, whatever the size of the system."""
-_DETAIL = 110
+_ROOM = 4_200
+"""Characters before the legend: with it about 1,450 tokens, whatever the size of the system."""
+_DETAIL = 120
+_LEGEND = {
+    "own_time": "own_time: time not spent waiting for callees",
+    "gap_": "gap_from, gap_to: network time on the link with that caller or callee",
+    "own_errors": "own_errors: requests that failed here, with no failing callee",
+    "failed_calls": "failed_calls: its inner spans that failed, with no failing child",
+    "unanswered": "unanswered: calls to it that failed and left no span of it",
+    "skipped": "skipped: requests that lack this usual step",
+    "template": "template: lines of one log statement",
+    "sequence": "sequence: how often a log statement lacks its usual successor",
+    "unlogged": "unlogged: requests that lack a log line they usually write",
+    "reporting": "reporting: 1 while it sends metrics",
+}
 
 
 def line(reading: Reading, owner: str) -> str:
@@ -19,8 +32,22 @@ def line(reading: Reading, owner: str) -> str:
     text += f"{baseline} -> {reading.value:.15g} {reading.unit}".rstrip()
     if reading.onset:
         text += f" at {reading.onset:%Y-%m-%dT%H:%M:%SZ}"
+    if reading.direction == "flat":
+        text += " [within noise]"
+    else:
+        text += " [abnormal]" if reading.score >= ABNORMAL else " [weak]"
     detail = reading.text.removeprefix(reading.name).partition("; ")[2]
-    return printable(f"{text} ({detail[:_DETAIL]})" if detail else text)
+    if len(detail) > _DETAIL:
+        detail = detail[:_DETAIL] + "..."
+    return printable(f"{text} ({detail})" if detail else text)
+
+
+def legend(lines: Iterable[str]) -> str:
+    """What the numbers are, and the toolkit's own names among those shown."""
+    shown = "\n".join(lines)
+    terms = [text for prefix, text in _LEGEND.items() if f"`{prefix}" in shown]
+    numbers = "baseline -> typical value during the change; scores run from 0 to 1"
+    return f"Key: {'; '.join([numbers, *terms])}."
 
 
 def printable(text: str) -> str:
@@ -48,7 +75,8 @@ def cards(survey: Survey) -> str:
         shown.append(card)
     rest = len(survey.suspects) - len(shown)
     tail = [f"And {rest} weaker."] if rest else []
-    return "\n".join([*head, *(text for card in shown for text in card), *tail])
+    body = [text for card in shown for text in card]
+    return "\n".join([*head, *body, *tail, *([legend(body)] if body else [])])
 
 
 def _length(lines: Iterable[str]) -> int:

@@ -16,7 +16,7 @@ from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Family, Signal
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit.audit import AuditTrail
-from rca_agents.toolkit.cards import cards, line, printable
+from rca_agents.toolkit.cards import cards, legend, line, printable
 from rca_agents.toolkit.cascade import Cascade
 from rca_agents.toolkit.constraints import Check
 from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
@@ -214,6 +214,8 @@ class Toolkit:
         lines += [f"  {line(o.reading(), name)}" for o in shown]
         if neighbours:
             lines += self._neighbours(name)
+        if shown or neighbours:
+            lines.append(legend(lines))
         finding = _ShownDrillDown(
             component=name,
             signals=tuple(signals),
@@ -260,12 +262,15 @@ def _listed(names: list[str]) -> str:
 
 
 def _selection(found: list[Observation]) -> list[Observation]:
-    """The strongest of each signal and family, so that health shows too, then other changes."""
+    """What is abnormal, in each family; then weaker changes; then health, in each family."""
     ordered = sorted(found, key=lambda o: (-o.strength, -o.trait.weight, o.signal, o.name))
     firsts = {(o.signal, o.trait.family): o for o in reversed(ordered)}
-    shown = [o for o in ordered if firsts[o.signal, o.trait.family] is o][:_ROWS]
-    others = [o for o in ordered if o not in shown and (o.moved or len(firsts) == 1)]
-    return strongest_first(shown + others[: _ROWS - len(shown)])
+
+    def place(o: Observation) -> tuple[bool, bool, bool]:
+        return o.score < ABNORMAL, not o.moved, firsts[o.signal, o.trait.family] is not o
+
+    wanted = [o for o in ordered if place(o) != (True, True, True) or len(firsts) == 1]
+    return strongest_first(sorted(wanted, key=place)[:_ROWS])
 
 
 def _heading(

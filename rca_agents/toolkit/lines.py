@@ -20,11 +20,12 @@ LAST, NO_SPAN = -1, -2
 _BASELINE = Baseline(least=40_000)
 _MOST_LINES = 100_000
 """Beyond this many, lines are sampled, by trace where they have one."""
-_HEAD_CHARACTERS = 240
+_HEAD_CHARACTERS = 320
 _HEAD_WORDS = 7
 """A statement is known by its first words. What follows is mostly its payload."""
 _VARIABLE = r"[\w.:/+-]*\d[\w.:/+-]*"
 _HEADER = r"(?i)\b(trace|span|request|req)[_.]?id\W*\*|^\W*(debug|info|warn|warning|error)\b"
+_EXCEPTION = r"\b([A-Z]\w+(?:Exception|Error))\b"
 _LOCATION = r"([A-Za-z_]\w*(?:#|\.(?:go|py|java|js|ts|rs|rb|cs|cc|cpp|c|php|kt):)\d+)\b"
 
 
@@ -111,6 +112,10 @@ def _templates(messages: pl.Series) -> tuple[Codes, list[str]]:
     bare = text.str.replace_all(_HEADER, "").str.replace(r"[\w.$]+#\*", "")
     head = bare.str.extract(rf"(\w[\w.']*(?:\W+\w[\w.']*){{0,{_HEAD_WORDS - 1}}}(?:\W*\*)?)")
     head = head.fill_null("*").str.replace_all(r"[\s\[\]]+", " ")
+    # An exception's name says more than the boilerplate before it.
+    thrown = text.str.extract(_EXCEPTION).fill_null("")
+    named = head.str.contains(thrown, literal=True)
+    head = pl.when(named).then(head).otherwise(pl.concat_str(head, thrown, separator=" ... "))
     found = pl.DataFrame({"text": distinct}, schema={"text": pl.String}).select(
         pl.concat_str(location, head, separator=" ").str.strip_chars().alias("template"),
         location=location,

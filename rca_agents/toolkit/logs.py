@@ -14,8 +14,8 @@ from rca_agents.toolkit.columns import Rows, groups, largest
 from rca_agents.toolkit.events import MIN_EVENTS, Slots, share_shift
 from rca_agents.toolkit.lines import ERROR, INFO, NO_SPAN, Lines
 from rca_agents.toolkit.observation import Observation
-from rca_agents.toolkit.shifts import Coverage, Marks, Window, ramp
-from rca_agents.toolkit.streams import USUAL, Streams, coverage, usual_rows
+from rca_agents.toolkit.shifts import MINUTE, Coverage, Marks, Window, ramp
+from rca_agents.toolkit.streams import BRANCH, USUAL, Streams, coverage, usual_rows
 from rca_agents.toolkit.topology import Topology
 from rca_agents.toolkit.traces import Traces
 from rca_agents.toolkit.traits import SILENT, Trait
@@ -50,10 +50,11 @@ _TELLING: tuple[tuple[str, Trait], ...] = (
 )
 _TEMPLATES = 40
 """The most frequent templates of a component are followed, and as many of its error templates."""
-_BRANCH = 2.0
 _VANISHED = (70.0, 100.0)
-"""If a step was already missing in `_BRANCH` percent of the baseline, the code has a branch there.
-Then only its vanishing counts, since a shift between branches follows the mix of requests."""
+"""A branch has vanished when it is missing in about this percentage of requests."""
+_TRICKLE_SHARE = 0.01
+_TRICKLE = 1.0
+"""This share of a component's lines, up to this many a minute, is background in any service."""
 
 
 class Logs:
@@ -127,7 +128,9 @@ class Logs:
 
     def _rate(self, streams: Streams, name: str, trait: Trait, rows: Rows) -> Observation | None:
         step = round(float(self._lines.step[rows].mean())) if len(rows) else 1
-        return replace(streams, step=step).rate(name, trait, self._lines.time[rows])
+        minutes = len(self._slots.starts) * self._slots.width / MINUTE
+        trickle = min(_TRICKLE, _TRICKLE_SHARE * len(self._rows[streams.component]) / minutes)
+        return replace(streams, step=step).rate(name, trait, self._lines.time[rows], trickle)
 
     def _burst(
         self, streams: Streams, name: str, trait: Trait, rows: Rows, marks: Marks
@@ -182,7 +185,7 @@ class Logs:
         branches = [code for code in np.unique(following) if not self._alarming[code]]
         broken = ~np.isin(successors, branches)
         found = streams.share(f"sequence[{key}]", _SEQUENCE, lines.time[rows], broken)
-        return _unless_branch(found, f'"{lines.templates[expected]}" no longer follows')
+        return _unless_branch(found, f'no longer follows: "{lines.templates[expected]}"')
 
     @cached_property
     def _logged_spans(self) -> tuple[Traces, Rows, dict[int, Rows]] | None:
@@ -219,6 +222,6 @@ class Logs:
 def _unless_branch(found: Observation | None, detail: str) -> Observation | None:
     if found is None:
         return None
-    branch = (found.shift.baseline or 0) > _BRANCH
+    branch = (found.shift.baseline or 0) > BRANCH
     size = found.size * (ramp(found.shift.value, *_VANISHED) if branch else 1)
     return replace(found, size=size, detail=detail)

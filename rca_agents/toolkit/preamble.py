@@ -40,6 +40,7 @@ from rca_agents.schema.incident import Incident
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit.kit import Toolkit
 
+pl.Config(tbl_rows=30, tbl_cols=12, fmt_str_lengths=100, tbl_width_chars=200)
 incident = Incident.model_validate_json({incident.model_dump_json(exclude_defaults=True)!r})
 start, end = incident.start, incident.end
 tk = Toolkit(Snapshot(Path({snapshot_path!r})), incident, audit_trail={audit_trail})

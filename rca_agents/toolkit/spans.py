@@ -13,7 +13,7 @@ from rca_agents.toolkit.events import MIN_EVENTS, Slots
 from rca_agents.toolkit.lines import FAILURE
 from rca_agents.toolkit.observation import Observation
 from rca_agents.toolkit.shifts import Coverage, Marks, Shift, Window, median, ramp, saturate
-from rca_agents.toolkit.streams import USUAL, Streams, coverage, usual_rows
+from rca_agents.toolkit.streams import BRANCH, USUAL, Streams, coverage, usual_rows
 from rca_agents.toolkit.topology import Topology
 from rca_agents.toolkit.traces import Traces
 from rca_agents.toolkit.traits import Trait
@@ -229,7 +229,7 @@ class Spans:
             marks = absent & ~traces.child_failed[rows]
             name = f"skipped[{operation or callee}]"
             found = self._streams(component).share(name, SKIPPED, traces.start[rows], marks)
-            if found and (found.shift.baseline or 0) > 100 * (1 - USUAL):
+            if found and (found.shift.baseline or 0) > BRANCH:
                 found = self._dried_up(found, rows)
             if found and (name not in worst or found.score > worst[name].score):
                 worst[name] = found

@@ -23,8 +23,12 @@ from rca_agents.toolkit.shifts import (
 from rca_agents.toolkit.traits import Trait
 
 _PARTIAL = 0.7
+"""The worth of a slowdown that few calls show."""
 _EXPECTED = 20
 """This many events would be missed, and are enough to show a change."""
+BRANCH = 2.0
+"""If a step was missing in this percentage of the baseline, the code has a branch there. Then only
+its vanishing counts, since a shift between branches follows the mix of requests."""
 USUAL = 0.9
 """A step that this share of requests takes is expected of all."""
 
@@ -65,14 +69,16 @@ class Streams:
         )
         return Observation(self.component, self.signal, name, trait, shift, size, points, "%")
 
-    def rate(self, name: str, trait: Trait, times: Times) -> Observation | None:
+    def rate(
+        self, name: str, trait: Trait, times: Times, negligible: float = 0
+    ) -> Observation | None:
         shift = rate_shift(times, self.slots, self.window, self.step)
         if shift is None:
             return None
         level = shift.baseline or 0.0
         if shift.direction == "down":
             level = (level + 3 * shift.value) / 4
-        size = saturate(shift.change, trait.relative * level)
+        size = saturate(shift.change, max(trait.relative * level, negligible))
 
         def points() -> tuple[Times, Values]:
             scale = self.step * MINUTE / self.slots.width

@@ -91,6 +91,11 @@ class Topology:
         if name in self.names:
             return name
         alike = [known for known in self.names if plain(known) == plain(name)]
+        if not alike and "[" in name:
+            # A model sees a name that looks like an address or a secret only in masked form.
+            from rca_agents.masking import mask
+
+            alike = [known for known in self.names if mask(known) == name]
         return alike[0] if len(alike) == 1 else None
 
     def named_in(self, text: str) -> list[str]:

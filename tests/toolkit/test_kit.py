@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from rca_agents.errors import InputError
+from rca_agents.masking import mask
 from rca_agents.simulator.scenario import simulate
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.telemetry.writer import write_snapshot
@@ -49,6 +50,7 @@ def test_another_toolkit_measures_each_reading_alike(large):
     suspects = tk.survey().suspects
     readings = [reading for suspect in suspects for reading in suspect.readings]
     readings += tk.examine(suspects[0].component).readings
+    readings += tk.logs(suspects[0].component).readings
     assert {reading.signal for reading in readings} == {"metrics", "spans", "logs"}
     for reading in readings:
         address = reading.component, reading.signal, reading.name
@@ -104,6 +106,22 @@ def test_sampling_keeps_whole_traces_rates_and_rare_errors(tmp_path, monkeypatch
     assert tk.measure("web", "spans", "skipped[call db]").value == 0
     assert tk.measure("db", "spans", "requests").value == pytest.approx(20, rel=0.15)
     assert tk.measure("db", "logs", "error_lines").value == pytest.approx(20, rel=0.15)
+
+
+def test_a_masked_name_still_resolves(tmp_path):
+    name = "orders@db.example.com_SQL"
+    tk = toolkit(tmp_path, {"metrics": metrics({(name, "cpu"): 5})})
+    assert mask(name) != name
+    assert tk.resolve(mask(name)) == name
+
+
+def test_a_template_keeps_the_exception_and_a_card_explains_its_terms(tmp_path):
+    text = "handler for servlet in context with path x threw it; nested is a.NullPointerException"
+    errors = logs(lambda minute: [("db", "INFO", "ok")] + [("db", "ERROR", text)] * int(minute > 9))
+    shown = str(toolkit(tmp_path, {"logs": errors}).logs("db"))
+    assert "... NullPointerException" in shown
+    assert "[abnormal]" in shown
+    assert "template: lines of one log statement" in shown
 
 
 def test_text_from_telemetry_stays_on_one_harmless_line(tmp_path):
