@@ -41,7 +41,10 @@ def test_the_answer_cites_the_runbook_with_what_was_done_and_what_was_not(demo, 
     assert "frontend" in answer.next_action.side_effects[0]
 
 
-def test_a_model_sees_the_runbook_and_has_its_other_steps_done(demo, runbooks, tmp_path):
+def test_a_model_sees_the_runbook_and_has_its_other_steps_done(
+    demo, runbooks, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(demo, "incident", demo.incident.model_copy(update={"symptom": None}))
     third = demo.examine()
     third["instructions"][0]["runbook_step"] = 3
     played = demo.play(tmp_path / "run", roles([third, demo.right_answer()]), runbooks=runbooks)

@@ -41,7 +41,7 @@ def _challenges(
             for text in symptom.challenges(cause, record, facts):
                 yield Challenge(guard="symptom", text=text)
         if on.time:
-            for text in timing.challenges(cause, of_cause, incident, facts):
+            for text in timing.challenges(cause, incident, facts):
                 yield Challenge(guard="time", text=text)
     if on.coverage:
         for text in coverage.challenges(conclusion, evidence, record, facts):

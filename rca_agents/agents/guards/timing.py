@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.verifier import ONSET_TOLERANCE
-from rca_agents.schema.evidence import Evidence
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import ProposedCause
 
@@ -13,12 +12,11 @@ _ZONE_OFFSETS = [n * _ZONE_STEP for n in range(-14 * 4, 14 * 4 + 1) if abs(n) >=
 """Zones lie whole quarters of an hour apart, from one hour to fourteen."""
 
 
-def challenges(
-    cause: ProposedCause, evidence: tuple[Evidence, ...], incident: Incident, facts: Facts
-) -> list[str]:
+def challenges(cause: ProposedCause, incident: Incident, facts: Facts) -> list[str]:
     if (time := cause.time) is None:
         return []
-    onsets = sorted(e.measured.onset for e in evidence if e.measured and e.measured.onset)
+    measured = (facts.toolkit.measure(c.component, c.signal, c.name) for c in cause.claims)
+    onsets = sorted(reading.onset for reading in measured if reading and reading.onset)
     changed = [change.time for change in facts.toolkit.trail.of(cause.component)]
     known = [*onsets, *changed] if cause.kind == "change" else onsets
     if any(abs(time - moment) <= ONSET_TOLERANCE for moment in known):
