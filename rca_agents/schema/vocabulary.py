@@ -1,6 +1,6 @@
 """The closed sets of words, and what all the models have in common."""
 
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict
@@ -29,6 +29,8 @@ SIGNALS: tuple[Signal, ...] = get_args(Signal)
 
 
 def _to_utc(time: datetime) -> datetime:
+    if not MINYEAR < time.year < MAXYEAR:  # it could not be shown in every zone
+        raise ValueError("the year is out of range")
     return time.astimezone(UTC)
 
 
@@ -38,7 +40,8 @@ Time = Annotated[AwareDatetime, AfterValidator(_to_utc)]
 class Frozen(BaseModel):
     """A value. Validators are built on first use, which keeps start-up short."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    # A model or a cell can produce NaN, and `null` in its place would not be read back.
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
 
 
 class Definition(Frozen):

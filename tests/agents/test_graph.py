@@ -3,7 +3,7 @@ import pytest
 from rca_agents.errors import ModelError
 from rca_agents.runners.incident import run_incident
 from rca_agents.schema.event import Executed, Instructed
-from rca_agents.schema.settings import Budget, Guards, Settings
+from rca_agents.schema.settings import Budget, Guards, ModelSettings, Settings
 from rca_agents.store.run import read_run
 from tests.support.model_server import Http, ModelServer
 from tests.support.scripted import conclude, instruct, is_controller, roles, settings_for
@@ -99,6 +99,15 @@ def test_a_spent_budget_gives_the_statistical_answer_and_says_so(demo, tmp_path,
     assert (answer.stop_reason, answer.answered_by) == (reason, "fallback")
     assert (answer.causes[0].service, answer.causes[0].established) == ("cart", True)
     assert any("statistical" in note for note in answer.notes)
+
+
+def test_the_cost_budget_stops_a_priced_model(demo, tmp_path):
+    with ModelServer(roles([instruct("1")])) as server:
+        model = ModelSettings(name="openai:gpt-4o", base_url=server.url)
+        settings = Settings(controller=model, budget=Budget(cost=0.001))
+        answer = run_incident(demo.incident, demo.source, settings, tmp_path)
+
+    assert (answer.stop_reason, len(server.requests)) == ("cost_budget", 1)
 
 
 def test_a_model_that_fails_later_keeps_its_verified_proposal(demo, tmp_path):

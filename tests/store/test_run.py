@@ -1,11 +1,14 @@
 import json
+import math
 import shutil
 from pathlib import Path
 
 import pytest
 
 from rca_agents.errors import InputError
-from rca_agents.schema.event import Coded, RunSummary
+from rca_agents.schema.event import Coded, Concluded, RunSummary
+from rca_agents.schema.evidence import Claim
+from rca_agents.schema.message import Conclusion, ProposedCause
 from rca_agents.store.files import held, write_atomically
 from rca_agents.store.run import append_event, read_run
 
@@ -52,6 +55,19 @@ def test_a_line_cut_by_a_kill_is_dropped_and_written_over(run):
     assert read_run(run).events == whole
     append_event(run, Coded(code="1"))
     assert read_run(run).events[:-1] == whole
+
+
+def test_an_outside_controllers_absurd_figure_leaves_a_record_that_opens(run):
+    claim = Claim(component="a", signal="metrics", name="b", direction="up", value=math.inf)
+    cause = ProposedCause(component="a", kind="cpu", reason="", claims=(claim,))
+
+    append_event(
+        run, Concluded(conclusion=Conclusion(verdict="fault", causes=(cause,)), by="model")
+    )
+
+    assert read_run(run).events[-1].conclusion.causes == (cause,)
+    with pytest.raises(ValueError, match="year is out of range"):
+        ProposedCause(component="a", kind="cpu", reason="", time="0001-01-01T00:00:00+08:00")
 
 
 def test_a_damaged_line_is_named(run):

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from rca_agents.agents.facts import Facts
 from rca_agents.schema.event import Concluded, Executed
-from rca_agents.schema.evidence import Claim, DrillDown, Evidence, Reading
+from rca_agents.schema.evidence import Claim, DrillDown, Evidence, Reading, Survey
 from rca_agents.schema.message import ProposedCause
 from rca_agents.schema.record import Record
 
@@ -104,13 +104,14 @@ def _text(claim: Claim) -> str:
 
 
 def _cell_showing(about: Reading | Claim, record: Record) -> int | None:
-    """The first drill-down that holds the reading; else the first cell that prints its name."""
-    cells = record.turn.all(Executed)
+    """The first drill-down that holds the reading; else the survey, or a cell that names it."""
+    cells = record.window.all(Executed)
     address = (about.component, about.signal, about.name)
-    for cell in cells:
-        for found in cell.result.findings:
-            readings = found.readings if isinstance(found, DrillDown) else ()
-            if any((r.component, r.signal, r.name) == address for r in readings):
-                return cell.cell
+    found = [(cell.cell, finding) for cell in cells for finding in cell.result.findings]
+    drilled = [(n, f.readings) for n, f in found if isinstance(f, DrillDown)]
+    surveyed = [(n, s.readings) for n, f in found if isinstance(f, Survey) for s in f.suspects]
+    for number, readings in (*drilled, *surveyed):
+        if any((r.component, r.signal, r.name) == address for r in readings):
+            return number
     printing = (c for c in cells if about.component in c.code + c.result.output)
     return next((c.cell for c in printing if about.name in c.code + c.result.output), None)
