@@ -13,8 +13,9 @@ test: .venv/.all
 	$(BIN)/pytest -n 2 -m "not full" $(PYTEST_FLAGS)
 
 # Real data, servers, the tiny model and the browser. .ci/run shows how to install them.
+# Files run in their order, so that the tiny model, which is the slowest, starts early.
 test-full: .venv/.all
-	$(BIN)/pytest -n 2 --dist loadfile -m full $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m full $(PYTEST_FLAGS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.verifier import verify
 from rca_agents.runners.incident import run_incident
 from rca_agents.schema.answer import Answer
-from rca_agents.schema.settings import Budget, ModelSettings, Settings
+from rca_agents.schema.settings import Budget, Guards, ModelSettings, Settings
 from rca_agents.store.run import read_run
 from tests.support.llama import llama_server
 from tests.support.model_server import ModelServer
@@ -37,13 +37,15 @@ def test_prompts_stay_small_through_a_long_run(real_data, tmp_path):
     assert 8_000 < max(sizes) <= 12_000
 
 
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("index", [0, 7, 13, 16, 24])
 def test_a_tiny_real_model_ends_with_a_well_formed_answer(real_data, llama, tmp_path, index):
     scene = scene_of(trainticket(real_data)[index])
-    model = ModelSettings(
-        name="openai:smol", base_url=llama, seed=index, context_tokens=6000, max_output_tokens=200
-    )
-    settings = Settings(controller=model, budget=Budget(steps=2))
+    # It takes minutes to read the survey's cards and to write after them, so one case has them.
+    cards = index == 0
+    limits = {"context_tokens": 6000, "max_output_tokens": 80 if cards else 160, "timeout": 900}
+    model = ModelSettings(name="openai:smol", base_url=llama, seed=index, **limits)
+    settings = Settings(controller=model, budget=Budget(steps=2), guards=Guards(survey=cards))
 
     answer = run_incident(scene.incident, scene.source, settings, tmp_path)
 

@@ -16,8 +16,8 @@ import pytest
 from rca_agents.definitions import builtin
 from rca_agents.evaluation.ablation import read_ablation
 from rca_agents.store.run import find_runs, read_run
-from tests.support.kernels import eventually
 from tests.support.model_server import ModelServer
+from tests.support.servers import eventually
 from tests.support.small_dataset import RAW_FILES, reads_stack_traces, write_small_dataset
 
 RCA = str(Path(sys.executable).with_name("rca"))
@@ -93,9 +93,11 @@ def _inside_the_namespace():
         cluster = Cluster(initialize_head=True, head_node_args=head)
         doomed = cluster.add_node(num_cpus=3, **small)
         with subprocess.Popen(on_ray, env=os.environ | {"RAY_ADDRESS": cluster.address}) as batch:
-            eventually(lambda: calls["now"] == 2)
-            cluster.remove_node(doomed, allow_graceful=False)
-            released.set()
+            try:
+                eventually(lambda: calls["now"] == 2, "two calls at once")
+                cluster.remove_node(doomed, allow_graceful=False)
+            finally:
+                released.set()
             cluster.add_node(num_cpus=3, **small)
         cluster.shutdown()
         most = calls["most"]
