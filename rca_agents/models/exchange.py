@@ -23,7 +23,7 @@ from rca_agents.masking import mask
 from rca_agents.models.endpoint import Endpoint
 from rca_agents.models.failures import CallFailedError, FailureCause
 from rca_agents.models.providers import connect
-from rca_agents.models.reply_format import InvalidReplyError, parse, sketch, strict_schema
+from rca_agents.models.reply_format import InvalidReplyError, bounded, parse, sketch, strict_schema
 from rca_agents.models.retries import classify
 from rca_agents.schema.event import Usage
 from rca_agents.schema.settings import ModelSettings
@@ -62,6 +62,7 @@ class Exchange(Generic[_Output]):
         self._traits = traits
         self._output = output
         self._model = connect(endpoint, settings)
+        self._schema = strict_schema(output)
         self.usage = Usage()
 
     async def run(self, system: str, parts: Sequence[str], seconds: float | None) -> _Output:
@@ -98,6 +99,8 @@ class Exchange(Generic[_Output]):
                 problem = f"it was cut off after {response.usage.output_tokens} output tokens"
                 remedy = "Raise --max-output-tokens, or use a more capable model."
                 request = f"That reply failed: {problem}. Write a much shorter one."
+                if limit and text.strip() and not self._endpoint.hosted:
+                    self._schema = bounded(self._schema, limit)
             else:
                 remedy = "Use a more capable model."
                 request = f"That reply failed: {problem}. Write the whole object again, corrected."
@@ -150,7 +153,7 @@ class Exchange(Generic[_Output]):
         if not with_schema:
             return ModelRequestParameters()
         name = self._output.__name__.strip("_")
-        schema = OutputObjectDefinition(strict_schema(self._output), name, strict=True)
+        schema = OutputObjectDefinition(self._schema, name, strict=True)
         return ModelRequestParameters(output_mode="native", output_object=schema)
 
     def _failure(self, cause: FailureCause, text: str) -> CallFailedError:

@@ -35,7 +35,10 @@ def _openai(endpoint: Endpoint, settings: dict[str, Any]) -> Model:
     known_to_reason = openai_model_profile(endpoint.model).get("supports_thinking")
     if not endpoint.hosted and not known_to_reason:
         # Some servers silently ignore `max_completion_tokens`; all of them know `max_tokens`.
-        profile = OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False)
+        # Our schemas are strict already, and the transformer would drop their length bounds.
+        profile = OpenAIModelProfile(
+            openai_chat_supports_max_completion_tokens=False, json_schema_transformer=None
+        )
         if "thinking" in settings:
             settings["openai_reasoning_effort"] = settings.pop("thinking") or "none"
     return OpenAIChatModel(

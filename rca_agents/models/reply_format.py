@@ -13,6 +13,9 @@ _Schema = dict[str, Any]
 PROBLEMS_SHOWN = 5
 """Enough to repair a reply; a long list only fills a small model's context."""
 
+_TOKENS_A_CHARACTER, _TOKENS_AN_ITEM, _SHORTEST_TEXT = 8, 1000, 24
+"""Of the reply's limit, for each character of a text and each further item of a list: the
+controller's reply has some twenty texts, in lists that nest."""
 _PORTABLE_KEYWORDS = ("type", "enum", "$ref", "format")
 _FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)\n```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
@@ -49,6 +52,24 @@ def _strict(schema: _Schema) -> _Schema:
     if "properties" in schema:
         strict |= {"required": list(schema["properties"]), "additionalProperties": False}
     return strict
+
+
+def bounded(schema: _Schema, tokens: int) -> _Schema:
+    """A strict schema whose texts and lists must end, so that a whole reply fits in `tokens`.
+
+    A small model that is asked to be brief is not; a server that enforces this makes it so.
+    """
+    result = dict(schema)
+    if schema.get("type") == "string" and not {"enum", "format"} & schema.keys():
+        result["maxLength"] = max(tokens // _TOKENS_A_CHARACTER, _SHORTEST_TEXT)
+    if "items" in schema:
+        result["items"] = bounded(schema["items"], tokens)
+        result["maxItems"] = 1 + tokens // _TOKENS_AN_ITEM
+    if "anyOf" in schema:
+        result["anyOf"] = [bounded(choice, tokens) for choice in schema["anyOf"]]
+    for table in {"properties", "$defs"} & schema.keys():
+        result[table] = {name: bounded(part, tokens) for name, part in schema[table].items()}
+    return result
 
 
 def sketch(output: type[BaseModel]) -> str:
@@ -88,7 +109,7 @@ def parse(text: str, output: type[_Output]) -> _Output:
             value = output.model_validate_json(json.dumps(found))
         except ValidationError:
             value = output.model_validate_json(json.dumps(_without_nulls(found)))
-        # The record would store an infinite number as null, and could not be read again.
+        # No measurement is infinite or NaN, so the model is asked again.
         json.dumps(value.model_dump(), default=str, allow_nan=False)
     except ValidationError as error:
         problems = (

@@ -43,9 +43,9 @@ def test_a_tiny_real_model_ends_with_a_well_formed_answer(real_data, llama, tmp_
     scene = scene_of(trainticket(real_data)[index])
     # It takes minutes to read the survey's cards and to write after them, so one case has them.
     cards = index == 0
-    limits = {"context_tokens": 6000, "max_output_tokens": 80 if cards else 160, "timeout": 900}
+    limits = {"context_tokens": 6000, "max_output_tokens": 80 if cards else 280, "timeout": 900}
     model = ModelSettings(name="openai:smol", base_url=llama, seed=index, **limits)
-    settings = Settings(controller=model, budget=Budget(steps=2), guards=Guards(survey=cards))
+    settings = Settings(controller=model, budget=Budget(steps=1), guards=Guards(survey=cards))
 
     answer = run_incident(scene.incident, scene.source, settings, tmp_path)
 

@@ -386,3 +386,16 @@ def test_a_real_llama_server_keeps_to_the_schema_and_reports_its_limits():
     assert (reply.usage.calls, reply.usage.unpriced_calls) == (1, 1)
     assert reply.usage.input_tokens > reply.usage.output_tokens > 0
     assert (overflow.value.cause, cut.value.cause) == ("context_overflow", "invalid_output")
+
+
+def test_after_a_cut_off_reply_a_local_server_gets_a_schema_that_must_end():
+    class Essay(BaseModel):
+        lines: tuple[str, ...]
+
+    with ModelServer(in_turn(Truncated('{"lines": ["and'), {"lines": ["so"]})) as server:
+        settings = ModelSettings(name="openai:small", base_url=server.url, max_output_tokens=400)
+        ModelClient(settings).ask("system", ["question"], Essay)
+
+    free, bound = (request.schema["properties"]["lines"] for request in server.requests)
+    assert "maxItems" not in free
+    assert (bound["maxItems"], bound["items"]["maxLength"]) == (1, 50)
