@@ -41,9 +41,10 @@ def test_prompts_stay_small_through_a_long_run(real_data, tmp_path):
 @pytest.mark.parametrize("index", [0, 7, 13, 16, 24])
 def test_a_tiny_real_model_ends_with_a_well_formed_answer(real_data, llama, tmp_path, index):
     scene = scene_of(trainticket(real_data)[index])
-    # It takes minutes to read the survey's cards and to write after them, so one case has them.
-    cards = index == 0
-    limits = {"context_tokens": 6000, "max_output_tokens": 80 if cards else 280, "timeout": 900}
+    # Each takes it minutes, so one case has the survey's cards and one has room for a whole reply.
+    # The others are cut off.
+    cards, room = index == 0, 600 if index == 7 else 80
+    limits = {"context_tokens": 6000, "max_output_tokens": room, "timeout": 900}
     model = ModelSettings(name="openai:smol", base_url=llama, seed=index, **limits)
     settings = Settings(controller=model, budget=Budget(steps=1), guards=Guards(survey=cards))
 
