@@ -1,6 +1,7 @@
 """The next action to suggest, with what it would touch. The product never takes it."""
 
 from rca_agents.agents.facts import Facts
+from rca_agents.phrases import some
 from rca_agents.schema.answer import Cause, NextAction
 from rca_agents.schema.vocabulary import Kind
 from rca_agents.toolkit.cascade import reach_of
@@ -31,14 +32,11 @@ def next_action(cause: Cause, facts: Facts) -> NextAction:
         broken = toolkit.questions.forbidding(change.component, change.field, change.old)
         effects += [f"It would break a constraint: {rule}" for rule in broken]
         if followers := [f"{c.field} of {c.component}" for c in cause.chain]:
-            effects.append(f"Automation changed {_some(followers)}; check that it changes back.")
+            effects.append(
+                f"Automation changed {some(followers, _NAMED)}; check that it changes back."
+            )
     if callers := reach_of(component, toolkit.topology):
-        effects.append(f"A restart or a rollout may be felt by {_some(callers)}.")
+        effects.append(f"A restart or a rollout may be felt by {some(callers, _NAMED)}.")
     if cause.kind in _ADDS_CAPACITY and (callees := toolkit.topology.callees(component)):
-        effects.append(f"With more capacity, it passes more load to {_some(callees)}.")
+        effects.append(f"With more capacity, it passes more load to {some(callees, _NAMED)}.")
     return NextAction(action=action, side_effects=tuple(effects))
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -4,6 +4,7 @@ from rca_agents.agents import runbook
 from rca_agents.agents.advice import next_action
 from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.coverage import Ledger
+from rca_agents.phrases import some
 from rca_agents.schema.answer import Answer, Cause, Ranked, RuledOut
 from rca_agents.schema.event import Concluded, Finished, Reviewed, Stopped
 from rca_agents.schema.evidence import Change, Evidence, Series, Survey
@@ -142,9 +143,7 @@ def _not_examined(record: Record, survey: Survey, facts: Facts) -> tuple[str, ..
     gaps = [f"{signal} (no data)" for signal in SIGNALS if signal not in present]
     skipped = [s.component for s in survey.suspects if not ledger.of(s.component, facts).signals]
     if skipped:
-        more = len(skipped) - UNEXAMINED_NAMED
-        names = ", ".join(skipped[:UNEXAMINED_NAMED]) + (f" and {more} more" if more > 0 else "")
-        gaps.insert(0, f"{names} (surveyed, but not examined)")
+        gaps.insert(0, f"{some(skipped, UNEXAMINED_NAMED)} (surveyed, but not examined)")
     return tuple(gaps)
 
 
@@ -152,8 +151,8 @@ def _telemetry_notes(record: Record) -> list[str]:
     info = record.started.telemetry
     notes = list(info.notes)
     if info.skipped_rows:
-        files = ", ".join(list(info.skipped_rows)[:UNEXAMINED_NAMED])
-        notes.append(f"{sum(info.skipped_rows.values())} malformed row(s) skipped, in {files}.")
+        # Only here: a file's name may tell the fault, and the roles read the other notes.
+        notes.append(f"The malformed rows are in {some(info.skipped_rows)}.")
     return notes
 
 

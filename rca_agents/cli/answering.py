@@ -6,14 +6,13 @@ from pathlib import Path
 import typer
 from rich.console import Console
 
+from rca_agents.cli.options import INTERRUPTED
 from rca_agents.report.progress import progress
 from rca_agents.report.terminal import show_answer
 from rca_agents.runners.incident import Telemetry, run_incident
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.settings import Settings
 from rca_agents.store.run import is_run, read_run
-
-INTERRUPTED = 130
 
 
 def answer(

@@ -10,6 +10,7 @@ import typer
 
 from rca_agents.cli import commands
 from rca_agents.errors import InputError, RcaError
+from rca_agents.phrases import without_controls
 
 _PANELS = {
     "Investigate an incident": ("investigate", "demo", "chat", "resume", "report"),
@@ -43,8 +44,7 @@ def main() -> None:
     except Exception as error:
         if "--debug" in sys.argv:
             raise
-        line = "".join(c if c.isprintable() else " " for c in _describe(error))
-        print(f"error: {line}", file=sys.stderr)
+        print(f"error: {without_controls(_describe(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
 
 

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from rca_agents import phrases
+from rca_agents.cli.options import INTERRUPTED
 from rca_agents.errors import RcaError
 from rca_agents.evaluation.batch_folder import CaseState
 from rca_agents.evaluation.outputs import ablation_json, scores_json
@@ -18,8 +20,6 @@ from rca_agents.report import score_tables, wording
 from rca_agents.runners.job import Cap
 from rca_agents.runners.schedule import Execution, Task, run_tasks
 from rca_agents.schema.event import Usage
-
-_INTERRUPTED = 130
 
 
 def run_with_progress(tasks: Sequence[Task], execution: Execution) -> RcaError | None:
@@ -54,10 +54,10 @@ def run_with_progress(tasks: Sequence[Task], execution: Execution) -> RcaError |
             complete = run_tasks(tasks, execution, show)
     except KeyboardInterrupt:
         note("Interrupted. The same command goes on from here.")
-        raise typer.Exit(_INTERRUPTED) from None
+        raise typer.Exit(INTERRUPTED) from None
     if not complete:
         spent = _spent(tasks)
-        left = wording.count(sum(task.status != "finished" for task in tasks), "run")
+        left = phrases.count(sum(task.status != "finished" for task in tasks), "run")
         return RcaError(f"The cap is reached ({spent}), with {left} to go. Raise it to go on.")
     if all(task.status == "failed" for task in tasks):
         return RcaError("Every case failed, so the scores mean nothing. The causes are above.")
@@ -102,6 +102,6 @@ def _outcome(state: CaseState) -> str:
     if state.error or not (state.record and (answer := state.record.answer)):
         return f"failed: {state.error}"
     named = answer.components or tuple(cause.component for cause in answer.causes)
-    found = answer.choice or wording.some(named, 2)
+    found = answer.choice or phrases.some(named, 2)
     stop = "" if answer.stop_reason == "answered" else f", {answer.stop_reason}"
     return f"{found or answer.verdict} ({wording.duration(state.record.seconds)}{stop})"

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from rca_agents.cli.options import flag, option_group
 from rca_agents.errors import InputError
@@ -63,16 +63,30 @@ with_sources = option_group("sources", _sources)
 
 
 def telemetry_from(
-    path: Path | None, sources: "Sources | None", timezone: str | None = None
+    path: Path | None,
+    sources: "Sources | None",
+    timezone: str | None,
+    date_order: Literal["dmy", "mdy"] | None,
+    mapping: Path | None,
 ) -> "Telemetry | None":
     """For the servers, which learn each window later."""
     from rca_agents.schema.source import FileSource
     from rca_agents.telemetry.live.fetch import fetch
+    from rca_agents.telemetry.mapping import mapping_of
 
     if path and sources:
         raise InputError("Give either a PATH of telemetry or live sources, not both.")
+    if not path and (date_order or mapping):
+        raise InputError("--date-order and --mapping are for files. Add a PATH, or leave them out.")
     if path and not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     if path:
-        return FileSource(root=path.resolve(), timezone=timezone)
+        source = FileSource(
+            root=path.resolve(),
+            timezone=timezone,
+            date_order=date_order,
+            mapping=mapping and mapping.resolve(),
+        )
+        mapping_of(source)  # so that a mistake in it shows now, and not at the first incident
+        return source
     return partial(fetch, sources) if sources else None

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from rca_agents.schema.settings import Settings
 
 Command = Callable[..., Any]
+INTERRUPTED = 130
+"""The exit code after Ctrl-C."""
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 RunFolder = Annotated[

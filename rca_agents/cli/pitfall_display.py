@@ -10,6 +10,7 @@ from rich.text import Text
 
 from rca_agents.evaluation.pitfalls.findings import PITFALLS, Finding, Pitfall
 from rca_agents.evaluation.pitfalls.rates import Group, Rate, Rates
+from rca_agents.phrases import count
 from rca_agents.report.wording import one_line
 
 EXAMPLES = 2
@@ -63,7 +64,7 @@ def _finding(where: str, finding: Finding) -> Text:
 
 
 def _table(group: Group, rates: Rates) -> Table:
-    runs = f"{group.runs} run{'s' * (group.runs != 1)}"
+    runs = count(group.runs, "run")
     title = Text(one_line(f"{group.model}, {group.protocol}: {runs}"), style="bold")
     table = Table(title=title, title_justify="left", box=None, pad_edge=False)
     table.add_column("Pitfall", no_wrap=True)

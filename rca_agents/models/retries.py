@@ -9,6 +9,7 @@ from pydantic_ai import exceptions as errors
 from rca_agents.masking import SECRET, mask
 from rca_agents.models.endpoint import Endpoint
 from rca_agents.models.failures import FailureCause
+from rca_agents.phrases import without_controls
 
 SERVER_RETRIES = 4
 RATE_LIMIT_RETRIES = 7
@@ -115,5 +116,4 @@ def _root_cause(error: BaseException, key: str) -> str:
 def _one_safe_line(text: str, key: str) -> str:
     """Servers echo the key that they refuse."""
     text = mask(text.replace(key, SECRET) if key else text)
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    return " ".join(printable.split())[:DETAIL_CHARACTERS].rstrip(".")
+    return " ".join(without_controls(text).split())[:DETAIL_CHARACTERS].rstrip(".")

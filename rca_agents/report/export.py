@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
+from rca_agents import phrases
 from rca_agents.errors import InputError
-from rca_agents.report import wording
 from rca_agents.store.files import write_atomically
 from rca_agents.store.run import EVENTS_FILE, SUMMARY_FILE, find_runs, is_run
 
@@ -27,7 +27,7 @@ def contents(folder: Path) -> Contents:
     if is_batch(folder):
         return "batch"
     if runs := find_runs(folder):
-        held = wording.count(len(runs), "separate run")
+        held = phrases.count(len(runs), "separate run")
         raise InputError(f"{folder}: not a batch, but holds {held}. Name one, such as {runs[-1]}.")
     raise InputError(f"{folder}: no run here. Name the --out folder of a run, batch or ablation.")
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from markupsafe import escape
 
+from rca_agents import phrases
 from rca_agents.evaluation.results import CaseResult
 from rca_agents.masking import mask
 from rca_agents.report import wording
@@ -55,7 +56,7 @@ def clip(text: str, limit: int) -> str:
         return text.rstrip()
     text = mask(text)  # before a cut parts a secret from the name that gives it away
     half = max(len(text) * limit // size // 2, 1)
-    left_out = wording.count(len(text) - 2 * half, "character")
+    left_out = phrases.count(len(text) - 2 * half, "character")
     gap = f"\n[… {left_out} left out here; events.jsonl has them …]\n"
     return text[:half] + gap + text[-half:].rstrip()
 

@@ -8,6 +8,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from rca_agents import phrases
 from rca_agents.report import wording
 from rca_agents.schema.event import (
     Coded,
@@ -71,7 +72,7 @@ def _activity(record: Record) -> str:
     event, instructed = record.events[-1], record.turn.last(Instructed)
     match event:
         case Started():
-            doing = f"Investigating {wording.count(event.telemetry.components, 'component')}"
+            doing = f"Investigating {phrases.count(event.telemetry.components, 'component')}"
             return doing if event.telemetry.components else "Investigating"
         case Instructed():
             doing = " / ".join(instruction.text for instruction in event.instructions)

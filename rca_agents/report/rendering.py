@@ -8,6 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from rca_agents import phrases
 from rca_agents.masking import mask
 from rca_agents.report import wording
 from rca_agents.report.story import standing
@@ -36,7 +37,8 @@ def _environment() -> Environment:
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     environment.globals |= {"style": Markup(style), "script": Markup(script)}
-    environment.globals |= {"policy": Markup(policy), "wording": wording, "standing": standing}
+    environment.globals |= {"policy": Markup(policy), "standing": standing}
+    environment.globals |= {"phrases": phrases, "wording": wording}
     environment.filters["unmasked"] = lambda text: escape(wording.printable(text))
     environment.filters["zip"] = zip
     return environment

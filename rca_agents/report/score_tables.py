@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from rca_agents import phrases
 from rca_agents.evaluation.comparison import ACCURACIES, EFFORTS
 from rca_agents.evaluation.results import (
     AblationResult,
@@ -31,7 +32,7 @@ _Row = Sequence[str]
 def show_batch(batch: BatchResult, console: Console) -> None:
     summary = batch.summary
     model = batch.settings.controller.name if batch.settings.controller else "no model"
-    _line(console, f"{batch.dataset}: {wording.count(summary.runs, 'case')}, {model}", "bold")
+    _line(console, f"{batch.dataset}: {phrases.count(summary.runs, 'case')}, {model}", "bold")
     show_summary(summary, console)
     effort = f"A run took {summary.steps:.1f} steps and {wording.duration(summary.seconds)}."
     spent = f" In all: {wording.spending(summary.usage)}." if summary.usage.calls else ""
@@ -86,7 +87,7 @@ def show_summary(summary: Summary, console: Console) -> None:
     if ranking := summary.ranking:
         _line(
             console,
-            f"Ranking, on {wording.count(ranking.cases, 'case')}: top-1 {ranking.top1:.1%}, "
+            f"Ranking, on {phrases.count(ranking.cases, 'case')}: top-1 {ranking.top1:.1%}, "
             f"top-3 {ranking.top3:.1%}, MRR {ranking.mrr:.2f}",
         )
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from rca_agents import phrases
 from rca_agents.report import wording
 from rca_agents.report.wording import Clock
 from rca_agents.schema.answer import Answer, Cause, Ranked
@@ -74,7 +75,7 @@ class Story:
     def headline(self) -> str:
         answer = self.answer
         if not self.finished:
-            return f"No answer yet, after {wording.count(self.record.step, 'step')}"
+            return f"No answer yet, after {phrases.count(self.record.step, 'step')}"
         if self._reply is not None:
             return self._reply if answer.verdict == "fault" else f"Best guess: {self._reply}"
         if answer.verdict == "no_fault":
@@ -87,7 +88,7 @@ class Story:
         if len(firm) < 2:
             return self.title((firm or answer.causes)[0])
         services = tuple(dict.fromkeys(cause.service for cause in firm))
-        return f"{len(firm)} separate faults, in {wording.some(services, 3)}"
+        return f"{len(firm)} separate faults, in {phrases.some(services, 3)}"
 
     @property
     def _reply(self) -> str | None:
@@ -152,12 +153,12 @@ class Story:
         if not cause.evidence:
             return "None was given"
         verified = [evidence.stated.signal for evidence in cause.evidence if evidence.verified]
-        share = f"{len(verified)} of {wording.count(len(cause.evidence), 'claim')} verified"
+        share = f"{len(verified)} of {phrases.count(len(cause.evidence), 'claim')} verified"
         if not verified:
             return share
         if not cause.established:
             return f"{share}, but none shows that it changed"
-        return f"{share}, in {wording.some(tuple(dict.fromkeys(verified)), len(verified))}"
+        return f"{share}, in {phrases.some(tuple(dict.fromkeys(verified)), len(verified))}"
 
     def runbook_step(self, number: int) -> str:
         consulted = self.record.last(Consulted)
@@ -222,7 +223,7 @@ class Story:
     @property
     def effort(self) -> list[str]:
         record = self.record
-        facts = [wording.count(record.step, "step"), wording.duration(record.seconds)]
+        facts = [phrases.count(record.step, "step"), wording.duration(record.seconds)]
         if peak := max((cell.result.peak_memory for cell in record.all(Executed)), default=0):
             facts.append(f"{wording.memory(peak)} at most")
         return [*facts, wording.spending(record.usage)] if record.usage.calls else facts

@@ -7,6 +7,7 @@ from statistics import median
 from rich.console import Console
 from rich.text import Text
 
+from rca_agents import phrases
 from rca_agents.report import wording
 from rca_agents.report.story import Points, Standing, Story, Tone, standing
 from rca_agents.schema.answer import Cause
@@ -67,7 +68,7 @@ def show_answer(record: Record, console: Console) -> None:
     _section(console, "Notes", _texts(story.notes))
     if book := answer.runbook:
         done = (
-            f"{sum(step.done for step in book.steps)} of {wording.count(len(book.steps), 'step')}"
+            f"{sum(step.done for step in book.steps)} of {phrases.count(len(book.steps), 'step')}"
         )
         left = (f"Not done: {s.text} ({s.why_not or 'skipped'})" for s in book.steps if not s.done)
         _section(console, "Runbook", _texts([f"{book.title} ({book.name}): {done} done", *left]))
@@ -138,7 +139,7 @@ def _show_cause(story: Story, cause: Cause, console: Console) -> None:
             for index, made in enumerate(changes)
         ),
     )
-    _section(console, "Victims", _texts([wording.some(tuple(story.victims(cause)), _LISTED)]))
+    _section(console, "Victims", _texts([phrases.some(tuple(story.victims(cause)), _LISTED)]))
     # Several causes share the screen, but a claim that failed is never left out.
     room = _LISTED // min(len(story.answer.causes), _CAUSES_IN_FULL)
     shown = [e for index, e in enumerate(cause.evidence) if index < room or not e.verified]

@@ -1,11 +1,11 @@
 """How times, amounts and the closed sets of words are written, the same in every view."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Self
 
+from rca_agents.phrases import count
 from rca_agents.schema.answer import StopReason
 from rca_agents.schema.cell import CellStatus
 from rca_agents.schema.event import Usage
@@ -60,16 +60,6 @@ def printable(text: str) -> str:
 def one_line(text: str, limit: int = 600) -> str:
     line = " ".join(printable(text).split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def some(names: Sequence[str], limit: int) -> str:
-    more = len(names) - limit
-    *first, last = [*names[:limit], f"{more} more"] if more > 0 else names or ("",)
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def duration(seconds: float) -> str:

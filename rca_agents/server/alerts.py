@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from rca_agents.report.wording import some
+from rca_agents.phrases import some
 from rca_agents.schema.incident import Incident, Symptom
 from rca_agents.schema.vocabulary import Frozen, Time
 from rca_agents.telemetry.live.config import Labels
@@ -62,6 +62,6 @@ def incident_of(
         question=annotation("summary", "description") or "",
         timezone=timezone,
         symptom=who and Symptom(component=who.component),
-        alert=some(tuple(names), 3),
+        alert=some(names),
         runbook=annotation("runbook_url", "runbook"),
     )

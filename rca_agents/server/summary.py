@@ -3,7 +3,8 @@
 import re
 
 from rca_agents.masking import mask
-from rca_agents.report.wording import KINDS, STOPS, Clock, one_line, some
+from rca_agents.phrases import some
+from rca_agents.report.wording import KINDS, STOPS, Clock, one_line
 from rca_agents.schema.answer import Answer
 from rca_agents.schema.incident import Incident
 from rca_agents.telemetry.live.config import Limits, Server
@@ -20,7 +21,7 @@ def summary(incident: Incident, answer: Answer) -> str:
     clock = Clock.of(incident)
     verdict = "no fault found" if answer.verdict == "no_fault" else "inconclusive"
     if answer.verdict == "fault":
-        verdict = f"the cause is in {some(tuple(c.service for c in answer.causes), _SHOWN)}"
+        verdict = f"the cause is in {some((c.service for c in answer.causes), _SHOWN)}"
     lines = [] if answer.causes else [answer.summary]
     for cause in answer.causes[:_SHOWN]:
         since = f", from {clock.full(cause.time)}" if cause.time else ""

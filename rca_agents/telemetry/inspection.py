@@ -1,8 +1,9 @@
 """What was understood of some files, for `rca inspect`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from rca_agents.phrases import some, without_controls
 from rca_agents.schema.source import FileSource, SignalInfo
 from rca_agents.schema.vocabulary import Frozen, Signal
 from rca_agents.telemetry.files import understand
@@ -39,10 +40,7 @@ class Inspection(Frozen):
     notes: tuple[str, ...]
 
     def as_text(self) -> str:
-        # Names come from the files, and must not drive the terminal.
-        return "\n".join(
-            "".join(c if c.isprintable() else "?" for c in line) for line in self._lines()
-        )
+        return "\n".join(map(without_controls, self._lines()))
 
     def _lines(self) -> Iterator[str]:
         zone = parse_zone(self.timezone)
@@ -64,7 +62,7 @@ class Inspection(Frozen):
         }
         for title, items in lists.items():
             if items:
-                yield f"{title} ({len(items):,}): {_some(items)}"
+                yield f"{title} ({len(items):,}): {some(items, _LISTED)}"
         if self.calls:
             yield f"Calls: {self.calls:,} pairs of caller and callee"
 
@@ -81,11 +79,11 @@ class Inspection(Frozen):
         for name, reason in self.ignored_files.items():
             ignored[reason].append(name)
         sections = {
-            "Files read": [f"{_some(files, 2)}: {how}" for how, files in alike.items()],
+            "Files read": [f"{some(files, 2)}: {how}" for how, files in alike.items()],
             "Rows skipped": [
                 f"{name}: {rows:,} malformed" for name, rows in self.skipped_rows.items()
             ],
-            "Files ignored": [f"{_some(files, 2)}: {why}" for why, files in ignored.items()],
+            "Files ignored": [f"{some(files, 2)}: {why}" for why, files in ignored.items()],
         }
         for title, lines in sections.items():
             yield from ("", title + ": none" * (not lines), *(f"  {line}" for line in lines))
@@ -116,7 +114,3 @@ def inspect(source: FileSource) -> Inspection:
         ignored_files=info.ignored_files,
         notes=info.notes,
     )
-
-
-def _some(names: Sequence[str], listed: int = _LISTED) -> str:
-    return ", ".join(names[:listed]) + f" and {len(names) - listed:,} more" * (len(names) > listed)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import polars as pl
 
+from rca_agents.phrases import without_controls
 from rca_agents.schema.evidence import Change
-from rca_agents.toolkit.cards import printable
 from rca_agents.toolkit.topology import Topology
 
 LONGEST_DELAY = timedelta(minutes=30)
@@ -93,7 +93,10 @@ class AuditTrail:
             if c.time >= start - LONGEST_DELAY
         ]
         rest = [f"And {len(lines) - _LISTED} later ones."] if len(lines) > _LISTED else []
-        return "\n".join([*map(printable, lines[:_LISTED]), *rest]) or "Nothing was changed lately."
+        return (
+            "\n".join([*map(without_controls, lines[:_LISTED]), *rest])
+            or "Nothing was changed lately."
+        )
 
     def is_reaction(self, change: Change) -> bool:
         return change.actor in self._control_loops

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from rca_agents.phrases import count, without_controls
 from rca_agents.schema.evidence import Reading, Survey, Suspect
 from rca_agents.toolkit.observation import ABNORMAL
 
@@ -39,7 +40,7 @@ def line(reading: Reading, owner: str) -> str:
     detail = reading.text.removeprefix(reading.name).partition("; ")[2]
     if len(detail) > _DETAIL:
         detail = detail[:_DETAIL] + "..."
-    return printable(f"{text} ({detail})" if detail else text)
+    return without_controls(f"{text} ({detail})" if detail else text)
 
 
 def legend(lines: Iterable[str]) -> str:
@@ -50,21 +51,16 @@ def legend(lines: Iterable[str]) -> str:
     return f"Key: {'; '.join([numbers, *terms])}."
 
 
-def printable(text: str) -> str:
-    """Names and log lines come from outside, and may hold line breaks or escape codes."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def cards(survey: Survey) -> str:
     """One card for each suspect. The last ones are cut short, or left out, to fit."""
     verdict: str = survey.verdict
     if verdict == "fault":
-        verdict += f", with {survey.causes} cause{'s' * (survey.causes != 1)}"
+        verdict += f", with {count(survey.causes, 'cause')}"
     elif survey.suspects:
         verdict += "; the suspects are only the least usual components"
     head = [f"Verdict: {verdict}. Signals: {', '.join(survey.signals) or 'none'}."]
-    head += [f"Missing: {printable(text)}" for text in survey.missing]
-    head += [f"Note: {printable(text)}" for text in survey.notes]
+    head += [f"Missing: {without_controls(text)}" for text in survey.missing]
+    head += [f"Note: {without_controls(text)}" for text in survey.notes]
     shown: list[list[str]] = []
     room = _ROOM - _length(head)
     for rank, suspect in enumerate(survey.suspects[: _FULL_CARDS + _BRIEF_CARDS], 1):
@@ -97,4 +93,4 @@ def _card(rank: int, suspect: Suspect, brief: bool) -> list[str]:
         for c in suspect.chain[: 1 if brief else 4]
     ]
     lines = [f"  {line(reading, suspect.component)}" for reading in readings]
-    return [printable(text) for text in (title, *chain, *lines)]
+    return [without_controls(text) for text in (title, *chain, *lines)]

@@ -11,12 +11,13 @@ import polars as pl
 from pydantic import PrivateAttr
 
 from rca_agents.errors import InputError
+from rca_agents.phrases import some, without_controls
 from rca_agents.schema.evidence import FINDING_MIME, DrillDown, Reading, Reply, Series, Survey
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Family, Signal
 from rca_agents.telemetry.snapshot import Snapshot
 from rca_agents.toolkit.audit import AuditTrail
-from rca_agents.toolkit.cards import cards, legend, line, printable
+from rca_agents.toolkit.cards import cards, legend, line
 from rca_agents.toolkit.cascade import Cascade
 from rca_agents.toolkit.constraints import Check
 from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
@@ -222,7 +223,7 @@ class Toolkit:
             families=(family,) if family else tuple(sorted({o.trait.family for o in found})),
             readings=tuple(o.reading() for o in shown),
         )
-        finding._text = "\n".join(map(printable, lines))
+        finding._text = "\n".join(map(without_controls, lines))
         return _published(finding)
 
     def _neighbours(self, name: str) -> list[str]:
@@ -246,19 +247,14 @@ class Toolkit:
             ]
             if len(ordered) > _NEIGHBOURS // 2:
                 rest = [other for other, _ in ordered[_NEIGHBOURS // 2 :]]
-                lines.append(f"It {relation} {_listed(rest)}: abnormal too")
+                lines.append(f"It {relation} {some(rest, _NEIGHBOURS)}: abnormal too")
             if calm := [other for other in others if other not in abnormal]:
-                lines.append(f"It {relation} {_listed(calm)}: nothing abnormal")
+                lines.append(f"It {relation} {some(calm, _NEIGHBOURS)}: nothing abnormal")
         return lines or ["Its callers, callees and node are not known."]
 
     def _worst(self, name: str) -> Observation | None:
         found = [o for part in (name, *self.topology.pods(name)) for o in self._signals.own(part)]
         return next(iter(strongest_first([o for o in found if o.strength >= ABNORMAL])), None)
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _NEIGHBOURS
-    return ", ".join(names[:_NEIGHBOURS]) + (f" and {more} more" if more > 0 else "")
 
 
 def _selection(found: list[Observation]) -> list[Observation]:

@@ -9,9 +9,9 @@ def test_it_shows_what_was_understood_and_what_was_not(rca, tmp_path):
     for expected in (
         "times in Asia/Tokyo",
         "2026-03-15 21:00:00 to 2026-03-15 21:02:00",
-        "Components (2): café, cart",
+        "Components (2): café and cart",
         "m.csv: 1 malformed",
-        "odd?[2J.csv: no time column among: a, b",
+        "odd [2J.csv: no time column among: a, b",
     ):
         assert expected in text
 

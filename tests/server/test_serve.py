@@ -139,3 +139,12 @@ def test_killed_at_twenty_seeded_moments_it_loses_no_alert(demo, tmp_path):
     assert len(answers) == len(names)
     assert len({answer.model_copy(update={"run": ""}) for answer in answers}) == 1
     assert set(headlines(posts)) == {f"{name}: the cause is in cart" for name in names}
+
+
+@pytest.mark.parametrize("command", ["serve", "mcp"])
+def test_a_wrong_mapping_stops_a_server_at_its_start(command, demo, tmp_path, rca):
+    mapping = tmp_path / "mapping.toml"
+    mapping.write_text('timezone = "Mars/Olympus"')
+    refused = rca(command, demo[0], "--mapping", mapping)
+    assert (refused.returncode, "Mars/Olympus" in refused.stderr) == (2, True)
+    assert "are for files" in rca(command, "--date-order", "dmy").stderr

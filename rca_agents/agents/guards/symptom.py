@@ -2,7 +2,6 @@
 
 from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.verifier import ONSET_TOLERANCE
-from rca_agents.schema.evidence import Survey
 from rca_agents.schema.message import ProposedCause
 from rca_agents.schema.record import Record
 
@@ -12,7 +11,7 @@ def challenges(cause: ProposedCause, record: Record, facts: Facts) -> list[str]:
     if survey.verdict == "no_fault" or own in survey.suspects[: survey.causes]:
         return []
     onset = (own.onset if own else None) or cause.time
-    below = _dependencies(cause.component, survey, facts)
+    below = facts.toolkit.topology.downstream(facts.toolkit.service_of(cause.component))
     for other in survey.suspects:
         if other is own or other.victim_of or (own and other.score < own.score):
             continue
@@ -25,14 +24,3 @@ def challenges(cause: ProposedCause, record: Record, facts: Facts) -> list[str]:
                 f"which has been abnormal{since} ({other.reason})."
             ]
     return []
-
-
-def _dependencies(component: str, survey: Survey, facts: Facts) -> set[str]:
-    service_of = facts.toolkit.service_of
-    calls = {(service_of(caller), service_of(callee)) for caller, callee in survey.calls}
-    reached: set[str] = set()
-    frontier = {service_of(facts.toolkit.resolve(component) or component)}
-    while frontier:
-        frontier = {callee for caller, callee in calls if caller in frontier} - reached
-        reached |= frontier
-    return reached

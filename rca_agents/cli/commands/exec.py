@@ -116,7 +116,8 @@ def _print_json(result: "CellResult", isolation: str) -> None:
 
 
 def _show(cell: Path, result: "CellResult") -> None:
-    from rca_agents.report.wording import count, one_line, printable
+    from rca_agents.phrases import count
+    from rca_agents.report.wording import one_line, printable
     from rca_agents.sandbox.limits import in_words
 
     facts = [result.status, f"{result.seconds:.2f} s", in_words(result.peak_memory)]

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rca_agents.cli.file_options import DateOrder, MappingFile
 from rca_agents.cli.live_options import telemetry_from, with_sources
 from rca_agents.cli.options import MemoryLimit, UnsafeNoSandbox, parse_size
 from rca_agents.errors import RcaError
@@ -21,6 +22,8 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Holds a run folder for each incident.")
     ] = None,
+    date_order: DateOrder = None,
+    mapping: MappingFile = None,
     memory_limit: MemoryLimit = None,
     cell_timeout: Annotated[
         float | None,
@@ -46,5 +49,6 @@ def command(
         cell_timeout=cell_timeout or defaults.cell_timeout,
         unsafe_no_sandbox=unsafe_no_sandbox,
     )
-    with closing(Tools(telemetry_from(path, sources), settings, out and out.resolve())) as tools:
+    telemetry = telemetry_from(path, sources, None, date_order, mapping)
+    with closing(Tools(telemetry, settings, out and out.resolve())) as tools:
         mcp_server(tools).run()

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rca_agents.cli.file_options import DateOrder, MappingFile
 from rca_agents.cli.live_options import telemetry_from, with_sources
 from rca_agents.cli.options import with_settings
 from rca_agents.errors import InputError
@@ -59,6 +60,8 @@ def command(
             help="Shown beside UTC (this machine's), and of files' times without a zone (UTC).",
         ),
     ] = None,
+    date_order: DateOrder = None,
+    mapping: MappingFile = None,
 ) -> None:
     """Investigate each alert that Alertmanager sends, and post the answer to a webhook."""
     import logging
@@ -85,7 +88,7 @@ def command(
     from rca_agents.telemetry.times import local_zone, parse_duration, parse_zone
 
     # What is wrong with the flags must show now, and not at the first alert.
-    telemetry = telemetry_from(path, sources, timezone)
+    telemetry = telemetry_from(path, sources, timezone, date_order, mapping)
     if telemetry is None:
         raise InputError("There is nothing to investigate. Name sources, such as --prometheus.")
     try:

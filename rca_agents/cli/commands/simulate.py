@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rca_agents import phrases
 from rca_agents.cli.options import Json
 from rca_agents.errors import InputError
 
@@ -59,6 +60,6 @@ def command(
     if as_json:
         print(json.dumps({"dataset": str(out), "layout": layout.lower(), "cases": cases}))
     else:
-        print(f"Wrote {cases} simulated case{'s' * (cases != 1)}.")
+        print(f"Wrote {phrases.count(cases, 'simulated case')}.")
         runs = f"{out.resolve().name}-runs"
         print("Next:", shlex.join(["rca", "run", str(out), "--out", runs]))

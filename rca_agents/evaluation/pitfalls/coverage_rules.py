@@ -14,6 +14,7 @@ from rca_agents.evaluation.pitfalls.transcript import (
     excerpt,
     mentions,
 )
+from rca_agents.phrases import some
 from rca_agents.schema.evidence import DrillDown, Survey
 from rca_agents.schema.vocabulary import Family, Signal
 
@@ -163,7 +164,4 @@ def _at(answer: Proposal, why: str) -> Finding:
 
 
 def _listed(names: Iterable[str], word: str = "and") -> str:
-    *others, last = sorted(names)
-    if len(others) >= NAMES_SHOWN:
-        others, last = others[: NAMES_SHOWN - 1], f"{len(others) + 2 - NAMES_SHOWN} more"
-    return f"{', '.join(others)} {word} {last}" if others else last
+    return some(sorted(names), NAMES_SHOWN, word)

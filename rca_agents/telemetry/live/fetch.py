@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 
 from rca_agents.errors import InputError, RcaError
+from rca_agents.phrases import some
 from rca_agents.schema.incident import Incident
 from rca_agents.telemetry.live import jaeger, loki, opensearch, prometheus
 from rca_agents.telemetry.live.config import SourceName, Sources
 from rca_agents.telemetry.live.endpoint import Endpoint, SourceError
-from rca_agents.telemetry.live.joining import Part, join, some
+from rca_agents.telemetry.live.joining import Part, join
 from rca_agents.telemetry.live.json_values import MALFORMED
 from rca_agents.telemetry.live.period import Period
 from rca_agents.telemetry.live.scope import narrow

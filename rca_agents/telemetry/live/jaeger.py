@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from rca_agents.phrases import some
 from rca_agents.telemetry.live.config import Sources
 from rca_agents.telemetry.live.endpoint import Endpoint, SourceError
 from rca_agents.telemetry.live.identity import name_key
 from rca_agents.telemetry.live.jaeger_json import spans_of
-from rca_agents.telemetry.live.joining import Part, some
+from rca_agents.telemetry.live.joining import Part
 from rca_agents.telemetry.live.period import Period
 from rca_agents.telemetry.live.sampling import MAX_SLICES, Item, Sample, share_text
 from rca_agents.telemetry.live.scope import chosen_keys, in_namespace

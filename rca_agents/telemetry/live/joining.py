@@ -1,7 +1,7 @@
 """What each source gave, joined so that a service has one name."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -22,12 +22,6 @@ class Part:
     @property
     def rows(self) -> int:
         return sum(table.height for table in self.tables.values())
-
-
-def some(names: Iterable[str], most: int = 3) -> str:
-    """A list short enough for a note."""
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" * (len(listed) > most))
 
 
 def join(parts: Sequence[Part], aliases: Mapping[str, str]) -> Part:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from rca_agents.phrases import some
 from rca_agents.telemetry.live.config import Sources
 from rca_agents.telemetry.live.endpoint import Endpoint, SourceError
-from rca_agents.telemetry.live.joining import Part, some
+from rca_agents.telemetry.live.joining import Part
 from rca_agents.telemetry.live.metric_labels import Result, metrics_part
 from rca_agents.telemetry.live.period import Period
 from rca_agents.telemetry.live.promql import Metric, Planned, Queries, choose, matcher

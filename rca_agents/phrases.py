@@ -1,0 +1,20 @@
+"""Small pieces of English that every layer writes the same way."""
+
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], limit: int = 3, joiner: str = "and") -> str:
+    """Such as "a, b, c and 4 more"."""
+    listed = list(names)
+    more = len(listed) - limit
+    *first, last = [*listed[:limit], f"{more:,} more"] if more > 0 else listed or [""]
+    return f"{', '.join(first)} {joiner} {last}" if first else last
+
+
+def without_controls(text: str) -> str:
+    """Names and log lines come from outside, and may hold line breaks or escape codes."""
+    return "".join(character if character.isprintable() else " " for character in text)
