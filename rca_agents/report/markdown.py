@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from rca_agents.masking import mask
 from rca_agents.report import wording
-from rca_agents.report.story import Story, standing
+from rca_agents.report.story import Story, cited, standing
 from rca_agents.report.timeline import timeline
 from rca_agents.schema.answer import Cause
 from rca_agents.schema.evidence import Evidence
@@ -99,9 +99,8 @@ def _cause(story: Story, cause: Cause) -> Iterator[str]:
 
 
 def _claim(evidence: Evidence) -> str:
-    fate = standing(evidence)
-    said = f"{evidence.claim} ({fate}{f', cell {evidence.cell}' if evidence.cell else ''})"
-    return f"FALSE: {said}: {evidence.problem}" if fate == "false" else said
+    said = cited(evidence)
+    return f"FALSE: {said}: {evidence.problem}" if standing(evidence) == "false" else said
 
 
 def _impact(story: Story) -> Iterator[str]:

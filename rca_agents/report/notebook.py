@@ -10,7 +10,7 @@ from typing import Any
 
 from rca_agents.report import wording
 from rca_agents.report.markdown import fenced, inline
-from rca_agents.report.story import Story, standing
+from rca_agents.report.story import Story, cited
 from rca_agents.schema.event import (
     Coded,
     Concluded,
@@ -176,10 +176,7 @@ def _answer(story: Story) -> Iterator[_Cell]:
     said += [inline(text) for text in (story.caveat, story.summary) if text]
     for cause in story.answer.causes:
         said.append(inline(f"{story.title(cause)}. {cause.reason}"))
-        said += (
-            f"- {inline(e.claim)} ({standing(e)}{f', cell {e.cell}' if e.cell else ''})"
-            for e in cause.evidence
-        )
+        said += (f"- {inline(cited(evidence))}" for evidence in cause.evidence)
     yield _prose(*said)
 
 

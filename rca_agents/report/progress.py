@@ -44,7 +44,10 @@ def progress(console: Console) -> Iterator[Callable[[Record], None]]:
     ) as live:
 
         def show(record: Record) -> None:
-            spinner.update(text=Text(_activity(record), no_wrap=True, overflow="ellipsis"))
+            activity = Text(_activity(record))
+            # The spinner takes two columns, and would wrap its text whatever the text asks for.
+            activity.truncate(console.width - 2, overflow="ellipsis")
+            spinner.update(text=activity)
             lines = (
                 Text(f"  {line}", "dim", no_wrap=True, overflow="ellipsis")
                 for line in (_under_test(record), _meters(record))

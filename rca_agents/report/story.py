@@ -27,6 +27,12 @@ def standing(evidence: Evidence) -> Standing:
     return "not checked" if evidence.problem == "not checked" else "false"
 
 
+def cited(evidence: Evidence) -> str:
+    """Such as "cart: latency rose (spans, verified, cell 2)"."""
+    cell = f", cell {evidence.cell}" if evidence.cell else ""
+    return f"{evidence.claim} ({evidence.stated.signal}, {standing(evidence)}{cell})"
+
+
 @dataclass(frozen=True)
 class Story:
     record: Record
@@ -64,9 +70,9 @@ class Story:
     def label(self) -> str:
         if not self.finished:
             return "Unfinished"
+        if self._replied:
+            return "Answer"
         if self.answer.verdict == "fault":
-            if self._reply is not None:
-                return "Answer"
             firm = sum(map(self.is_firm, self.answer.causes))
             return ("Unconfirmed", "Root cause", "Root causes")[min(firm, 2)]
         return "No fault" if self.answer.verdict == "no_fault" else "Inconclusive"
@@ -77,7 +83,7 @@ class Story:
         if not self.finished:
             return f"No answer yet, after {phrases.count(self.record.step, 'step')}"
         if self._reply is not None:
-            return self._reply if answer.verdict == "fault" else f"Best guess: {self._reply}"
+            return self._reply if self._replied else f"Best guess: {self._reply}"
         if answer.verdict == "no_fault":
             return "No fault found in this window"
         if answer.verdict == "inconclusive" or not answer.causes:
@@ -99,6 +105,11 @@ class Story:
             nobody = "No component" if self.answer.verdict == "fault" else None
             return ", ".join(self.answer.components) or nobody
         return None
+
+    @property
+    def _replied(self) -> bool:
+        """A reply needs no fault: the window may be healthy, and the question about a plan."""
+        return self._reply is not None and self.answer.verdict != "inconclusive"
 
     @property
     def headline_is_cause(self) -> bool:
@@ -158,7 +169,7 @@ class Story:
             return share
         if not cause.established:
             return f"{share}, but none shows that it changed"
-        return f"{share}, in {phrases.some(tuple(dict.fromkeys(verified)), len(verified))}"
+        return f"{share}, in {phrases.some(dict.fromkeys(verified), len(verified))}"
 
     def runbook_step(self, number: int) -> str:
         consulted = self.record.last(Consulted)
@@ -195,7 +206,8 @@ class Story:
     @property
     def nearest(self) -> tuple[Reading, ...]:
         """With no evidence to show: the readings that came closest to being a fault."""
-        if self.survey is None or any(e.measured for c in self.answer.causes for e in c.evidence):
+        measured = any(e.measured for cause in self.answer.causes for e in cause.evidence)
+        if self.survey is None or measured or self._replied:
             return ()
         leads = (reading for suspect in self.survey.suspects for reading in suspect.readings[:1])
         return tuple(dict.fromkeys(reading for reading in leads if self.points(reading)))

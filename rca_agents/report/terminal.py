@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from statistics import median
+from typing import Literal, get_args
 
 from rich.console import Console
 from rich.text import Text
@@ -36,10 +37,29 @@ _NARROW = 60
 _CAUSES_IN_FULL = 2
 _LISTED = 4
 """Items in a section, which keeps the answer to one screen. The page has the rest."""
+_LINES_AFTER = 2
+"""A gap, a hint and the prompt follow the answer, whose blank first line may scroll away."""
+_TIE = "\N{BRAILLE PATTERN BLANK}"
+"""Printed as a space. Rich breaks a line at every real one, even at a no-break space."""
+
+_Detail = Literal["cells", "why ruled out", "why not done", "chain", "gaps", "further claims"]
+"""What gives way on a short screen, in this order. The page has it all."""
 
 
 def show_answer(record: Record, console: Console) -> None:
-    story = Story(record)
+    story, details = Story(record), list(get_args(_Detail))
+    while details and console.is_terminal and not _fits(story, console, details):
+        del details[0]
+    _show(story, console, details)
+
+
+def _fits(story: Story, console: Console, details: Sequence[_Detail]) -> bool:
+    with console.capture() as trial:
+        _show(story, console, details)
+    return trial.get().count("\n") + _LINES_AFTER <= console.height
+
+
+def _show(story: Story, console: Console, details: Sequence[_Detail]) -> None:
     answer, incident, colour = story.answer, story.incident, _COLOURS[story.tone]
     _print(console, Text())
     label = Text(story.label.upper(), f"bold {colour}")
@@ -49,9 +69,9 @@ def show_answer(record: Record, console: Console) -> None:
         _section(console, "Question", _texts([incident.question]))
     _section(console, "Summary", _texts([story.summary]))
     for cause in answer.causes[:_CAUSES_IN_FULL]:
-        _show_cause(story, cause, console)
+        _show_cause(story, cause, console, details)
     if others := answer.causes[_CAUSES_IN_FULL:]:
-        _print(console, Text())
+        _gap(console, details)
         _section(console, "Also", _texts(f"{story.title(c)}. {c.reason}" for c in others))
     if not answer.causes:
         _section(console, "Window", [_text(story.clock.full(incident.start, incident.end))])
@@ -59,37 +79,28 @@ def show_answer(record: Record, console: Console) -> None:
         spark = Text(f"{sparkline(story.points(reading))} ", "dim")
         said = _text(f"{reading.component}: {reading.text}")
         _row(console, Text("" if index else "Closest", "dim"), said, spark)
-    _print(console, Text())
+    _gap(console, details)
     if not story.finished:
-        show_hypotheses(record.hypotheses, console)
+        show_hypotheses(story.record.hypotheses, console)
     _section(console, "Would settle", _texts(answer.missing))
-    _section(console, "Ruled out", _texts(_ruled_out(story)))
+    _section(console, "Ruled out", _texts(_ruled_out(story, details)))
     _section(console, "Not looked at", _texts(["; ".join(answer.not_examined)]))
     _section(console, "Notes", _texts(story.notes))
     if book := answer.runbook:
         done = (
             f"{sum(step.done for step in book.steps)} of {phrases.count(len(book.steps), 'step')}"
         )
-        left = (f"Not done: {s.text} ({s.why_not or 'skipped'})" for s in book.steps if not s.done)
+        left = (
+            f"Not done: {step.text}"
+            + f" ({step.why_not or 'skipped'})" * ("why not done" in details)
+            for step in book.steps
+            if not step.done
+        )
         _section(console, "Runbook", _texts([f"{book.title} ({book.name}): {done} done", *left]))
     if action := answer.next_action:
         effects = _texts(f"Side effect: {effect}" for effect in action.side_effects)
         _section(console, "Next action", [_text(action.action, "bold"), *effects])
     _section(console, "Answered by", [_text(" · ".join([story.author, *story.effort]), "dim")])
-
-
-def show_evidence(
-    evidence: Evidence, console: Console, points: Points = (), label: str = "Evidence"
-) -> None:
-    fate = standing(evidence)
-    lead = Text.assemble(_MARKS[fate], (f"{sparkline(points)} " if points else "", "cyan"))
-    said = _text(evidence.claim)
-    if fate != "verified":
-        problem = f"False: {evidence.problem}" if fate == "false" else "Not checked."
-        said = Text.assemble(said, " ", _text(problem, _MARKS[fate][1]))
-    if evidence.cell:
-        said.append(f" [cell\xa0{evidence.cell}]", "dim")
-    _row(console, Text(label, "dim"), said, lead)
 
 
 def show_hypotheses(hypotheses: Sequence[Hypothesis], console: Console) -> None:
@@ -120,43 +131,66 @@ def sparkline(points: Points) -> str:
     ).ljust(_SPARK_WIDTH)
 
 
-def _show_cause(story: Story, cause: Cause, console: Console) -> None:
+def _show_cause(story: Story, cause: Cause, console: Console, details: Sequence[_Detail]) -> None:
     if not story.headline_is_cause:
         label, style = ("Cause", "bold") if story.is_firm(cause) else ("Suspect", "yellow")
-        _print(console, Text())
+        _gap(console, details)
         _section(console, label, [_text(story.title(cause), style)])
     offered = f" ({cause.offered_reason})" if cause.offered_reason else ""
     _section(console, "Why", _texts([cause.reason + offered]))
     when = story.clock.full(cause.time) if cause.time else "Not known."
     _section(console, "When", [_text(when)])
-    changes = [cause.change, *cause.chain] if cause.change else []
-    _section(
-        console,
-        "Change",
-        _texts(
+    if cause.change:
+        chain = cause.chain if "chain" in details else ()
+        changes = _texts(
             f"{'then ' if index else ''}{story.clock.short(made.time)} {wording.change(made)}"
             + (f", by {made.actor}" if made.actor else "")
-            for index, made in enumerate(changes)
-        ),
-    )
-    _section(console, "Victims", _texts([phrases.some(tuple(story.victims(cause)), _LISTED)]))
+            for index, made in enumerate((cause.change, *chain))
+        )
+        if cause.chain and not chain:
+            changes.append(Text(f"and {len(cause.chain)} that followed, in the report", "dim"))
+        _section(console, "Change", changes)
+    _section(console, "Victims", _texts([phrases.some(story.victims(cause), _LISTED)]))
+    _show_evidence(story, cause, console, details)
+
+
+def _show_evidence(
+    story: Story, cause: Cause, console: Console, details: Sequence[_Detail]
+) -> None:
+    """Under the name of its signal, since metrics and spans often say the same in like words."""
     # Several causes share the screen, but a claim that failed is never left out.
     room = _LISTED // min(len(story.answer.causes), _CAUSES_IN_FULL)
+    room = room if "further claims" in details else 1
+    if len(cause.evidence) == room + 1:  # the line that counts it could as well show it
+        room += 1
     shown = [e for index, e in enumerate(cause.evidence) if index < room or not e.verified]
-    for index, evidence in enumerate(shown):
-        own = evidence.claim.removeprefix(f"{cause.component}: ")
-        brief = evidence.model_copy(update={"claim": own})
-        show_evidence(brief, console, story.points(evidence.measured), "" if index else "Evidence")
+    for signal in dict.fromkeys(evidence.stated.signal for evidence in shown):
+        for index, evidence in enumerate(e for e in shown if e.stated.signal == signal):
+            points = story.points(evidence.measured)
+            spark = f"{sparkline(points)} " if points else ""
+            lead = Text.assemble(_MARKS[standing(evidence)], (spark, "cyan"))
+            said = _claim(evidence, cause)
+            if evidence.cell and "cells" in details:
+                said.append(f" [cell{_TIE}{evidence.cell}]", "dim")
+            _row(console, Text("" if index else f"In {signal}", "dim"), said, lead)
     if more := len(cause.evidence) - len(shown):
         _section(console, "", [Text(f"and {more} more verified, in the report", "dim")])
     if not cause.evidence:
         _section(console, "Evidence", [Text("None was given.", "yellow")])
 
 
-def _ruled_out(story: Story) -> list[str]:
+def _claim(evidence: Evidence, cause: Cause) -> Text:
+    said, fate = _text(evidence.claim.removeprefix(f"{cause.component}: ")), standing(evidence)
+    if fate == "verified":
+        return said
+    problem = f"False: {evidence.problem}" if fate == "false" else "Not checked."
+    return Text.assemble(said, " ", _text(problem, _MARKS[fate][1]))
+
+
+def _ruled_out(story: Story, details: Sequence[_Detail]) -> list[str]:
     """No reason is given where the screen has it already: for a victim, or a closest reading."""
     answer = story.answer
-    if story.nearest:
+    if story.nearest or "why ruled out" not in details:
         return [", ".join(ruled.component for ruled in answer.ruled_out)]
     victims = {victim for cause in answer.causes for victim in cause.victims}
     return [
@@ -171,6 +205,11 @@ def _text(text: str, style: str = "") -> Text:
 
 def _texts(texts: Iterable[str]) -> list[Text]:
     return [_text(text) for text in texts if text]
+
+
+def _gap(console: Console, details: Sequence[_Detail]) -> None:
+    if "gaps" in details:
+        _print(console, Text())
 
 
 def _section(console: Console, label: str, items: list[Text]) -> None:
@@ -198,7 +237,7 @@ def _row(console: Console, label: Text, body: Text, lead: Text | None = None) ->
 
 
 def _print(console: Console, line: Text) -> None:
-    line.plain = line.plain.replace("\xa0", " ")
+    line.plain = line.plain.replace(_TIE, " ")
     if not console.encoding.startswith("utf"):
         plain = line.plain.translate(_ASCII).encode(console.encoding, "backslashreplace")
         line = Text(plain.decode(console.encoding))

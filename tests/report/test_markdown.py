@@ -41,7 +41,7 @@ def test_the_draft_has_what_a_postmortem_needs():
     assert text.startswith("# Postmortem draft: Bad change in cart\n")
     for part in (
         "It began at 2026-03-05 07:41:00 CET (06:41:00 UTC).",
-        "- cart: cpu rose from 4% to 97% (verified, cell 1)",
+        "- cart: cpu rose from 4% to 97% (metrics, verified, cell 1)",
         "- web: Latency rose",
         "**07:40:00 (06:40:00 UTC)** The change that set it off: cart: cpu_limit 8 → 1",
         "Change, not blamed: db: log_level",

@@ -25,7 +25,7 @@ def shown(record, **options):
 
 
 def test_the_answer_fits_one_screen_with_every_part():
-    text = STYLE.sub("", shown(make_record(), force_terminal=True, width=80))
+    text = STYLE.sub("", shown(make_record(), force_terminal=True, width=80, height=24))
     lines = text.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
@@ -43,6 +43,41 @@ def test_the_answer_fits_one_screen_with_every_part():
         "1,234",
     ):
         assert part in text
+
+
+def crowded_record():
+    """A long cascade, with like claims in two signals."""
+    cause = make_record().answer.causes[0]
+    metric = cause.evidence[0].model_copy(update={"claim": "cart: " + "x" * 41})
+    spans = metric.stated.model_copy(update={"signal": "spans"})
+    span = metric.model_copy(update={"stated": spans, "claim": "cart: latency rose"})
+    more = {"chain": cause.chain * 4, "evidence": (metric, span, metric, metric)}
+    return make_record(answer={"causes": (cause.model_copy(update=more),)})
+
+
+def test_details_give_way_on_a_short_screen_but_not_in_a_pipe():
+    text = STYLE.sub("", shown(crowded_record(), force_terminal=True, width=80, height=24))
+    assert len(text.splitlines()) <= 22
+    for part in ("cpu_limit 8 → 1", "and 4 that followed", "latency rose", "Page the", "a restart"):
+        assert part in text
+    piped = shown(crowded_record(), width=80, height=24)
+    for part in ("then 06:40:30", "[cell 1]", "flat throughout", "needs a person"):
+        assert part in piped
+        assert part not in text
+
+
+def test_claims_stand_under_their_signal_and_keep_their_cell_whole():
+    text = STYLE.sub("", shown(crowded_record(), force_terminal=True, width=80, height=50))
+    claims = [line[:14].strip() for line in text.splitlines() if "✓" in line]
+    assert claims == ["In metrics", "", "", "In spans"]
+    assert text.count("[cell 1]") == 4
+
+
+def test_a_prediction_in_a_healthy_window_is_an_answer_and_no_guess():
+    answer = {"verdict": "no_fault", "causes": (), "components": ("web", "api")}
+    text = shown(make_record(incident={"asks": "components"}, answer=answer))
+    assert "ANSWER        web, api" in text
+    assert "Closest" not in text
 
 
 def test_many_best_guesses_share_one_screen_and_are_said_once():
@@ -181,3 +216,11 @@ def test_live_progress_shows_the_step_the_hypothesis_and_the_meters_as_text():
     for part in ("Step 1: Examine cart. [/oops]", "testing H1", "128 MiB", "1,234 tokens, $0.25"):
         assert part in text
     assert "\x1b]" not in text
+
+
+def test_a_long_step_keeps_to_one_line_of_live_progress():
+    file = io.StringIO()
+    console = Console(file=file, force_terminal=True, width=40, _environ={"TERM": "xterm"})
+    with progress(console) as observe:
+        observe(Record(make_record(" and more" * 9).events[:2]))
+    assert re.search("Step 1: Examine cart.*…\n.*testing H1", file.getvalue())
