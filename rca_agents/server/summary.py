@@ -1,6 +1,7 @@
 """The message that `rca serve` posts. `post` is the one way that text leaves for the webhook."""
 
 import re
+import shlex
 
 from rca_agents.masking import mask
 from rca_agents.phrases import some
@@ -21,13 +22,14 @@ def summary(incident: Incident, answer: Answer) -> str:
     clock = Clock.of(incident)
     verdict = "no fault found" if answer.verdict == "no_fault" else "inconclusive"
     if answer.verdict == "fault":
-        verdict = f"the cause is in {some((c.service for c in answer.causes), _SHOWN)}"
+        firm = dict.fromkeys(cause.service for cause in answer.causes if cause.established)
+        verdict = f"the cause is in {some(firm, _SHOWN)}" if firm else "no cause was established"
     lines = [] if answer.causes else [answer.summary]
     for cause in answer.causes[:_SHOWN]:
         since = f", from {clock.full(cause.time)}" if cause.time else ""
         doubt = "" if cause.established else " (not confirmed)"
         lines.append(f"{cause.component}: {KINDS[cause.kind]}{doubt}{since}. {cause.reason}")
-        lines += [f"• {item.claim}" for item in cause.evidence if item.verified][:_SHOWN]
+        lines += [f"• {e.claim} ({e.stated.signal})" for e in cause.evidence if e.verified][:_SHOWN]
         lines += [f"Also affected: {some(cause.victims, _SHOWN)}"] if cause.victims else []
     if action := answer.next_action:
         lines.append(f"Suggested: {action.action}")
@@ -37,7 +39,7 @@ def summary(incident: Incident, answer: Answer) -> str:
     lines += [f"Note: {text}" for text in answer.notes[:_SHOWN]]
     if answer.stop_reason != "answered":
         lines.append(f"It stopped early: {STOPS[answer.stop_reason]}.")
-    return _message(incident, verdict, lines, f"Details: rca report {answer.run}")
+    return _message(incident, verdict, lines, f"Details: rca report {shlex.quote(answer.run)}")
 
 
 def failure(incident: Incident, error: str) -> str:

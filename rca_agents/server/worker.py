@@ -65,7 +65,7 @@ class Worker:
         except RcaError as error:
             if self._put_off(job, _POST_RETRIES, f"The post failed: {error}."):
                 return
-            log.error("%s: gave up posting. The answer is in %s.", job.name, self._folder(job))
+            log.error("%s: gave up posting. The message is earlier in this log.", job.name)
         self.backlog.remove(job)
 
     def _put_off(self, job: Job, delays: tuple[int, ...], cause: str) -> bool:
