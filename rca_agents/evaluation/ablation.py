@@ -9,6 +9,7 @@ from rca_agents.evaluation.comparison import ENOUGH_CASES, compare
 from rca_agents.evaluation.pitfalls.findings import PITFALLS
 from rca_agents.evaluation.results import AblationResult, Arm
 from rca_agents.evaluation.summary import summarise
+from rca_agents.phrases import count
 from rca_agents.schema.vocabulary import Frozen
 
 ABLATION_FILE = "ablation.json"
@@ -61,9 +62,9 @@ def _arm(folder: Path, plan: ArmPlan) -> Arm:
 def _notes(arms: Sequence[Arm]) -> Iterator[str]:
     summaries = [arm.summary for arm in arms]
     if pending := sum(summary.pending for summary in summaries):
-        yield f"{pending} run(s) are still to come, and are left out. Run the command again."
+        yield f"Left out: {count(pending, 'run')} still to come. Run the command again."
     if failed := sum(summary.failed for summary in summaries):
-        yield f"{failed} run(s) failed, and count as wrong. The same command tries them again."
+        yield f"{count(failed, 'run')} failed, and scored 0. The same command tries them again."
     if (cases := min(summary.accuracy.cases for summary in summaries)) < ENOUGH_CASES:
         yield f"Too few cases ({cases}) for any but a large difference; use {ENOUGH_CASES} or more."
     if unpriced := dict.fromkeys(arm.model for arm in arms if arm.summary.usage.unpriced_calls):

@@ -16,6 +16,7 @@ from rca_agents.evaluation.grading import grade_prediction
 from rca_agents.evaluation.prediction import NO_PREDICTION
 from rca_agents.evaluation.results import CaseResult, Summary
 from rca_agents.evaluation.summary import summarise
+from rca_agents.phrases import count
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.source import FileSource
 from rca_agents.telemetry.tabular.headers import read_rows
@@ -53,9 +54,9 @@ def score_predictions(predictions: Path, query_file: Path) -> ScoredFile:
         )
     notes = []
     if missing := len(queries) - sum(text != NO_PREDICTION for text, _ in placed.values()):
-        notes.append(f"{missing} question(s) have no prediction, and score 0.")
+        notes.append(f"{count(missing, 'question')} had no prediction, and scored 0.")
     if repeated := len(rows) - len(placed):
-        notes.append(f"{repeated} row(s) repeat a question; its last prediction counts.")
+        notes.append(f"{count(repeated, 'row')} repeated a question; its last prediction counts.")
     return ScoredFile(tuple(results), summarise(results), tuple(notes))
 
 

@@ -66,8 +66,8 @@ def test_files_as_spreadsheets_save_them(tmp_path, how):
 def test_sorted_missing_and_repeated_rows_find_their_questions(tmp_path, column):
     scores, notes = score(tmp_path, only(column, "prediction", rows=[ROWS[1], ROWS[0], ROWS[1]]))
     assert scores == [1, 0.5, 0]
-    assert "1 question(s) have no prediction" in notes
-    assert "1 row(s) repeat" in notes
+    assert "1 question had no prediction" in notes
+    assert "1 row repeated" in notes
 
 
 def test_bare_predictions_go_by_position(tmp_path):

@@ -13,7 +13,7 @@ from rca_agents.evaluation.pitfalls.findings import PITFALLS, Diagnosis, Pitfall
 from rca_agents.evaluation.pitfalls.judge import Judge
 from rca_agents.schema.event import Usage
 from rca_agents.schema.vocabulary import Frozen
-from rca_agents.store.run import EVENTS_FILE, find_runs, read_run
+from rca_agents.store.run import EVENTS_FILE, SUMMARY_FILE, find_runs, read_run
 
 
 class Rate(Frozen):
@@ -85,7 +85,7 @@ def diagnose_folder(
 def _find(folder: Path) -> list[Path]:
     if not folder.exists():
         raise InputError(f"{folder}: no such folder. Check the path.")
-    if folder.name in (EVENTS_FILE, "run.json"):
+    if folder.name in (EVENTS_FILE, SUMMARY_FILE):
         folder = folder.parent
     if not (paths := [*find_runs(folder), *from_openrca.find_logs(folder)]):
         raise InputError(

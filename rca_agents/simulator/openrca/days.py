@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from rca_agents.datasets.manifest import manifest
+from rca_agents.phrases import some
 from rca_agents.simulator.faults import Fault, Level, targets
 from rca_agents.simulator.flow import daily_demand
 from rca_agents.simulator.openrca.bank import BANK
@@ -105,13 +106,12 @@ def _query(
     random: Random, layout: Layout, task: int, window: datetime, faults: Sequence[Fault]
 ) -> dict[str, str]:
     end = window + WINDOW
-    *first, last = [f"the root cause {_ELEMENTS[element]}" for element in _TASKS[task]]
     instruction = pick(random, _INSTRUCTIONS).format(
         day=_date(window),
         start=f"{window:%H:%M}",
         end=f"{end:%H:%M}" if end.day == window.day else f"{_date(end)}, at {end:%H:%M}",
         failures="one failure" if len(faults) == 1 else "two failures",
-        elements=f"{', '.join(first)} and {last}" if first else last,
+        elements=some(f"the root cause {_ELEMENTS[element]}" for element in _TASKS[task]),
     )
     points = ""
     for number, fault in enumerate(faults, start=1):
