@@ -87,3 +87,61 @@ def test_audit_log(tmp_path):
         (minute(5), "cart", "delete deployments", None, None),
     ]
     assert set(rows(snapshot, "changes", "actor")) == {("deployer",)}
+
+
+def audited(folder, *entries):
+    snapshot = loaded(folder, {"audit.log": "\n".join(map(json.dumps, entries)), "m.csv": METRICS})
+    return rows(snapshot, "changes", "time", "field", "old", "new")
+
+
+def test_old_values_follow_the_time_and_not_the_order_of_lines(tmp_path):
+    entries = [audit(n, "update", body=deployment(f"cart:{n}")) for n in (2, 1, 0)]
+    assert audited(tmp_path, *entries) == [
+        (minute(0), "update deployments", None, "cart:0"),
+        (minute(1), "containers[app].image", "cart:0", "cart:1"),
+        (minute(2), "containers[app].image", "cart:1", "cart:2"),
+    ]
+
+
+def test_removing_a_setting_and_putting_it_back_are_changes(tmp_path):
+    full, less = {"data": {"pool": "9", "ttl": "5"}}, {"data": {"ttl": "5"}}
+    assert audited(
+        tmp_path,
+        audit(0, "get", "configmaps", responseObject=full),
+        audit(1, "update", "configmaps", body=less, responseObject=less),
+        audit(2, "update", "configmaps", body=full, responseObject=full),
+        audit(3, "patch", "configmaps", "web", [{"op": "remove", "path": "/data/retries"}]),
+        audit(4, "patch", "secrets", "web", {"data": {"key": None}}),
+    ) == [
+        (minute(1), "pool", "9", None),
+        (minute(2), "pool", None, "9"),
+        (minute(3), "retries", None, None),
+        (minute(4), "key", None, None),
+    ]
+
+
+def test_a_status_code_may_be_text(tmp_path):
+    entries = [audit(n, "delete", responseStatus={"code": c}) for n, c in enumerate(("200", "403"))]
+    assert audited(tmp_path, *entries) == [(minute(0), "delete deployments", None, None)]
+
+
+def test_a_log_of_reads_has_no_changes(tmp_path):
+    assert audited(tmp_path, audit(0, "get")) == []
+
+
+def test_a_part_of_an_object_is_nothing_to_compare_the_whole_to(tmp_path):
+    assert audited(
+        tmp_path,
+        audit(0, "patch", body={"spec": {"replicas": 2}}),
+        audit(1, "update", body=deployment("cart:1")),
+    ) == [(minute(0), "replicas", None, "2"), (minute(1), "update deployments", None, "cart:1")]
+
+
+def test_a_patch_by_position_is_named_from_the_response(tmp_path):
+    path = "/spec/template/spec/containers/0/image"
+    patch = [{"op": "replace", "path": path, "value": "cart:2"}]
+    assert audited(
+        tmp_path,
+        audit(0, "get", responseObject=deployment("cart:1")),
+        audit(1, "patch", body=patch, responseObject=deployment("cart:2")),
+    ) == [(minute(1), "containers[app].image", "cart:1", "cart:2")]
