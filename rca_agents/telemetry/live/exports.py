@@ -28,8 +28,10 @@ class Export(NamedTuple):
 
 def export_format(head: str) -> Literal["otlp", "jaeger"] | None:
     """From a file's first few thousand characters."""
-    if not head.lstrip().startswith(("{", "[")):
+    start = re.search(r"^[ \t]*[{\[]", head, re.MULTILINE)  # a remark may stand above the lines
+    if not start:
         return None
+    head = head[start.end() :]
     if re.search(rf'"({"|".join(_OTLP_KEYS)})"\s*:\s*\[', head[:200]):
         return "otlp"
     return "jaeger" if '"traceID"' in head and re.search(r'"spans"\s*:\s*\[', head) else None
@@ -52,7 +54,12 @@ def read_export(documents: Iterable[Any]) -> Export:
     for document in _unwrapped(documents):
         with skipping():
             if not any(key in document for key in _OTLP_KEYS):
-                spans += spans_of(document, Labels())
+                try:
+                    spans += spans_of(document, Labels())
+                except MALFORMED:  # one span must not cost its whole trace
+                    for span in list(document["spans"]):
+                        with skipping():
+                            spans += spans_of({**document, "spans": [span]}, Labels())
                 continue
             for resource, record in otlp.records(document, "Spans"):
                 with skipping():

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from rca_agents.telemetry.live.config import Labels
@@ -39,6 +40,13 @@ def _value(value: Mapping[str, Any]) -> Any:
     if "arrayValue" in value:
         return [_value(item) for item in value["arrayValue"].get("values") or ()]
     return next(iter(value.values()), None)
+
+
+def enum(value: object) -> object:
+    """Its number or its name. Some tools write every number as text."""
+    with suppress(ValueError, OverflowError):
+        return int(value) if isinstance(value, str | float) else value
+    return value
 
 
 def _id(text: str | None) -> str | None:
@@ -79,8 +87,8 @@ def span_from(record: Mapping[str, Any], who: Identity) -> Span:
         text_of(record.get("name") or ""),
         start,
         max(microseconds(record["endTimeUnixNano"], 1000) - start, 0) / 1000,
-        (record.get("status") or {}).get("code") in _FAILED or failed(tags),
-        peer_of(tags) if record.get("kind") in _CALLING else None,
+        enum((record.get("status") or {}).get("code")) in _FAILED or failed(tags),
+        peer_of(tags) if enum(record.get("kind")) in _CALLING else None,
         [line for line in events if line],
     )
 
@@ -89,7 +97,7 @@ def log_from(record: Mapping[str, Any], who: Identity) -> Line:
     time = microseconds(
         int(record.get("timeUnixNano") or 0) or record["observedTimeUnixNano"], 1000
     )
-    number = record.get("severityNumber")
+    number = enum(record.get("severityNumber"))
     if isinstance(number, int):
         level = _SEVERITIES[(number - 1) // 4] if 1 <= number <= 24 else None
     else:
@@ -101,6 +109,5 @@ def log_from(record: Mapping[str, Any], who: Identity) -> Line:
     }
     fields = attributes(record) | {key: value for key, value in stated.items() if value}
     body = _value(record.get("body") or {})
-    return line_from(
-        time, who, fields, json.dumps(body) if isinstance(body, dict) else body and str(body)
-    )
+    text = body if body is None or isinstance(body, str) else json.dumps(body, ensure_ascii=False)
+    return line_from(time, who, fields, text)

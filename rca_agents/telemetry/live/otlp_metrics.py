@@ -11,7 +11,7 @@ from rca_agents.telemetry.live.config import Labels
 from rca_agents.telemetry.live.identity import Identity, plain
 from rca_agents.telemetry.live.joining import Part
 from rca_agents.telemetry.live.json_values import microseconds, text_of
-from rca_agents.telemetry.live.otlp import attributes
+from rca_agents.telemetry.live.otlp import attributes, enum
 from rca_agents.telemetry.live.series import (
     QUANTILES,
     Column,
@@ -28,6 +28,7 @@ from rca_agents.telemetry.snapshot import TIME
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "By": "bytes", "%": "percent"}
 _DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
 _NO_RECORDED_VALUE = 1
+_NUMBER_KEYS = ("asDouble", "asInt")
 _KEEP = kept_keys(Labels())
 
 _Bucket = tuple[float, float]
@@ -61,7 +62,7 @@ class Metrics:
         kinds = ("gauge", "sum", "histogram", "exponentialHistogram", "summary")
         kind = next((kind for kind in kinds if kind in metric), "")
         data = metric[kind]
-        delta = data.get("aggregationTemporality") in _DELTA
+        delta = enum(data.get("aggregationTemporality")) in _DELTA
         for point in data.get("dataPoints") or ():
             if int(point.get("flags") or 0) & _NO_RECORDED_VALUE:
                 continue
@@ -72,7 +73,10 @@ class Metrics:
             time = microseconds(point["timeUnixNano"], 1000)
             began = int(point.get("startTimeUnixNano") or 0) // 1000
             if kind in ("gauge", "sum"):
-                value = float(point.get("asDouble") or point.get("asInt") or 0)
+                stated = [point[key] for key in _NUMBER_KEYS if point.get(key) is not None]
+                if not stated:  # a zero is always written, so this is a gap
+                    continue
+                value = float(stated[0])
                 if kind == "sum" and (data.get("isMonotonic") or delta):
                     self._counters[stream][time] = _Point(began, {_TOTAL: value})
                 else:

@@ -85,7 +85,7 @@ def gauge_combine(name: str) -> Combine:
 
 
 def quantile_name(histogram: str, quantile: float) -> str:
-    return f"{latency_name(histogram)}_p{round(quantile * 100)}"
+    return f"{latency_name(histogram)}_p{quantile * 100:g}"
 
 
 def latency_name(name: str) -> str:

@@ -114,9 +114,54 @@ def test_an_exponential_histogram():
     assert series(metric("exponentialHistogram", [point], 1))["http_server_duration_p50"] == [24]
 
 
+def test_an_enums_number_may_be_text():
+    span = SPAN | {"kind": "3", "status": {"code": "2"}, "events": []}
+    log = LOG | {"severityNumber": "17"}
+    tables, _ = read_export([otlp("Spans", "spans", span), otlp("Logs", "logRecords", log)])
+    assert tables["spans"].select("component", "error").rows() == [(POD, True), ("mysql", True)]
+    assert tables["logs"]["level"].to_list() == ["ERROR"]
+    point = {"startTimeUnixNano": at(0), "timeUnixNano": at(10), "asInt": "50"}
+    assert series(metric("sum", [point], "1", name="orders")) == {"orders_per_second": [5]}
+
+
+def test_a_point_without_a_value_is_a_gap_and_not_zero():
+    values = ({"asDouble": 0}, {"asDouble": None}, {}, {"asInt": "3"})
+    points = [{"timeUnixNano": at(n)} | value for n, value in enumerate(values)]
+    assert series(metric("gauge", points, name="queue")) == {"queue": [0, 3]}
+
+
+def test_a_summarys_quantiles_stay_apart():
+    given = [{"quantile": q, "value": v} for q, v in ((0.99, 1), (0.999, 2), (1, 3))]
+    point = {"timeUnixNano": at(0), "quantileValues": given}
+    assert series(metric("summary", [point], name="wait")) == {
+        "wait_p99": [1],
+        "wait_p99.9": [2],
+        "wait_p100": [3],
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"boolValue": False}, "false"),
+        ({"kvlistValue": {"values": pairs(shop="café")}}, '{"shop": "café"}'),
+    ],
+)
+def test_a_logs_body_need_not_be_text(body, message):
+    tables, _ = read_export([otlp("Logs", "logRecords", LOG | {"body": body})])
+    assert tables["logs"]["message"].to_list() == [message]
+
+
 def test_a_malformed_record_costs_only_itself():
     tables, skipped = read_export([otlp("Spans", "spans", {"name": "no id"}, SPAN), 7])
     assert (tables["spans"].height, skipped) == (2, 2)
+
+
+def test_a_malformed_jaeger_span_costs_only_itself():
+    document = trace(1, START, "web", "db")
+    document["spans"][1]["startTime"] = None
+    tables, skipped = read_export([document])
+    assert (tables["spans"]["component"].to_list(), skipped) == (["web"], 1)
 
 
 def _places(value):

@@ -46,8 +46,9 @@ OTLP = {
         (json.dumps(JAEGER, indent=2), "Jaeger JSON", {}),
         (json.dumps(OTLP).encode("utf-16"), "OTLP JSON", {}),
         (gzip.compress(f'{json.dumps(OTLP)}\n{{"resourceSp'.encode()), "OTLP JSON", {"f": 1}),
+        (f"# from staging\n{json.dumps(OTLP)}\n", "OTLP JSON", {"f": 1}),
     ],
-    ids=["indented", "UTF-16", "cut lines"],
+    ids=["indented", "UTF-16", "cut lines", "under a remark"],
 )
 def test_traces(tmp_path, content, name, skipped):
     snapshot = loaded(tmp_path, {"f": content})
