@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-
-import polars as pl
 
 from rca_agents.telemetry.limits import MAX_LINE_BYTES, LimitError
 from rca_agents.telemetry.mapping import Rule
@@ -55,7 +53,7 @@ def recognise(path: Path, rule: Rule) -> Recognised:
         for table in _tables(path):
             tables.append(table)
             if layout := _layout(table, rule, _title(path)):
-                return Recognised(replace(layout, notes=_doubts(table, rule)), table)
+                return Recognised(layout, table)
     except NotJsonError as error:
         raise NotUnderstoodError(str(error)) from error
     if not tables:
@@ -110,20 +108,6 @@ def _layout(table: Table, rule: Rule, title: str) -> Layout | None:
         raise NotTelemetryError(LABELS)
     published = openrca.recognise(table) or nezha.recognise(table) or petshop.recognise(table)
     return published or plain.recognise(table, rule, title)
-
-
-def _doubts(table: Table, rule: Rule) -> tuple[str, ...]:
-    """Where semicolons separate cells, 1.234 may be a thousand and more."""
-    if rule.decimal or not (isinstance(table, Delimited) and table.separator == ";"):
-        return ()
-    cells = pl.concat(table.sample.get_columns(), rechunk=True)
-    marked = cells.filter(cells.str.contains(r"^-?\d*[.,][\d.,]+$"))
-    if not (len(marked) and marked.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").all()):
-        return ()
-    return (
-        f"In numbers like {marked[0]} the point was read as the decimal mark. If it marks "
-        'thousands, set decimal = "," in a mapping file.',
-    )
 
 
 def _title(path: Path) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from rca_agents.telemetry.mapping import Rule
+from rca_agents.telemetry.tabular.delimited import Delimited
 from rca_agents.telemetry.tabular.headers import key
 from rca_agents.telemetry.tabular.numbers import Numbers
 from rca_agents.telemetry.tabular.table import Table, as_written, read_ahead
@@ -20,12 +21,17 @@ class Reading:
     def __init__(self, rule: Rule) -> None:
         self._timestamps = Timestamps(rule.timezone, rule.date_order)
         self.times = self._timestamps.read
-        self.numbers = Numbers(rule.decimal).read
+        self._numbers = Numbers(rule.decimal)
+        self.numbers = self._numbers.read
         self.notes = self._timestamps.notes
         """For the reader of an answer. They reach the agents, so they name no file."""
         self.aliases: dict[str, str] = {}
         self.skipped = 0
         self.repeated = 0
+
+    def begin(self, table: Table) -> None:
+        """Semicolons separate cells where the comma marks decimals, and the point thousands."""
+        self._numbers.point_in_doubt = isinstance(table, Delimited) and table.separator == ";"
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ def by_chunk(
     """A `Layout.read` that converts a table piece by piece, without its repeated rows."""
 
     def read(reading: Reading) -> Iterator[Tables]:
+        reading.begin(table)
         for frame, malformed in read_ahead(table.chunks(required)):
             reading.skipped += malformed
             if frame.height:

@@ -45,11 +45,14 @@ class Numbers:
 
     def __init__(self, decimal: Literal[".", ","] | None) -> None:
         self._decimal = decimal
+        self.point_in_doubt = False
+        """Whether 1.234 may be a thousand and more, until another number shows the mark."""
 
     def read(self, text: pl.Series, scale: float = 1.0) -> pl.Series:
         """NaN for a gap, null for what is no number. `scale` applies where no unit is written."""
         numbers = text.cast(pl.Float64, strict=False)
-        if self._decimal != "," and numbers.null_count() == text.null_count():
+        doubt = self.point_in_doubt and not self._decimal and text.str.contains(r"\.").any()
+        if self._decimal != "," and not doubt and numbers.null_count() == text.null_count():
             return numbers.fill_null(float("nan")) * scale
         cells = (
             text.fill_null("")
@@ -83,10 +86,12 @@ class Numbers:
         if for_point or for_comma:
             self._decimal = "." if for_point >= for_comma else ","
             return self._decimal
-        either = digits.filter(point & comma & digits.str.contains(",", literal=True))
+        marks = "[.,]" if self.point_in_doubt else ","
+        either = digits.filter(point & comma & digits.str.contains(marks))
         if len(either):
             raise InputError(
-                f"in {either[0]!r} the comma could mark decimals or thousands. Pass --mapping "
-                'with a file that says decimal = "," or decimal = ".".'
+                f"in {either[0]!r} the {'comma' if ',' in either[0] else 'point'} could mark "
+                'decimals or thousands. Pass --mapping with a file that says decimal = "," or '
+                'decimal = ".".'
             )
         return "."

@@ -1,6 +1,7 @@
 """JSON files: one value on each line, or one document."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -22,6 +23,8 @@ from rca_agents.telemetry.tabular.table import (
 )
 
 _CHUNK_ROWS = 50_000
+# A change's values stay whole, as JSON text.
+_KEPT_WHOLE = re.compile(r"(?i)(old|new|previous)([ _-]?value)?|before|after")
 
 
 class Objects:
@@ -41,10 +44,6 @@ class Objects:
         """None stands for a malformed one."""
         values = self._lines() if self._by_line else self._document
         return (value if isinstance(value, dict) else None for value in values)
-
-    @cached_property
-    def first(self) -> dict[str, Any]:
-        return next(filter(None, self), {})
 
     @cached_property
     def sample(self) -> pl.DataFrame:
@@ -77,7 +76,7 @@ class Objects:
         except RecursionError as error:
             raise self._too_deep() from error
         except ValueError as error:
-            raise NotJsonError(f"not valid JSON ({error})") from error
+            raise NotJsonError(f"not valid JSON ({error}); mend it, or export it again") from error
         return values
 
     def _parse(self, line: str) -> object:
@@ -110,7 +109,7 @@ class Objects:
         for name, value in item.items():
             if value is None or isinstance(value, str):
                 row[prefix + name] = value
-            elif isinstance(value, dict) and name not in ("old", "new"):
+            elif isinstance(value, dict) and not _KEPT_WHOLE.fullmatch(name):
                 self._flatten(value, f"{prefix}{name}.", row, depth + 1)
             else:
                 row[prefix + name] = json.dumps(value, ensure_ascii=False)

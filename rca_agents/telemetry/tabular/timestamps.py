@@ -112,10 +112,12 @@ class Timestamps:
             naive.dt.replace_time_zone(self._zone.key, ambiguous=side, non_existent="null")
             for side in ("earliest", "latest")
         )
-        if (early != late).any():
-            self.notes.add(
-                "Some times fall in the hour that repeats when the clocks go back, and were read "
-                "as its first pass. Export times with their offset to tell the two apart."
+        if len(repeated := naive.filter(early != late)):
+            offsets = (f"{side.filter(early != late)[0]:%z}" for side in (early, late))
+            raise InputError(
+                f"{repeated[0]} comes twice in {self._zone.key}, where the clocks go back then. "
+                "Export the times with their offset, remove that hour's rows, or give the offset "
+                f"at the time of the incident as the time zone: {' or '.join(offsets)}."
             )
         return early.dt.convert_time_zone("UTC")
 

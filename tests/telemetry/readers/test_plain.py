@@ -217,6 +217,35 @@ def test_what_cannot_be_told_is_an_error(tmp_path, text, said):
         loaded(tmp_path, {"metrics.csv": text})
 
 
-def test_a_point_that_may_mark_thousands_is_noted(tmp_path):
-    snapshot = loaded(tmp_path, {"m.csv": f"time;service;metric;value\n{EPOCH};a;b;1.234\n"})
-    assert "like 1.234" in snapshot.info.notes[0]
+def semicolons(*values):
+    lines = (f"{EPOCH + n};a;b;{value}\n" for n, value in enumerate(values))
+    return {"m.csv": "time;service;metric;value\n" + "".join(lines)}
+
+
+@pytest.mark.parametrize("before", [0, 200])
+def test_a_point_that_may_mark_thousands_is_an_error(tmp_path, before):
+    with pytest.raises(InputError, match=r"m\.csv: in '1\.234' the point.*--mapping"):
+        loaded(tmp_path, semicolons(*[987] * before, "1.234"))
+
+
+@pytest.mark.parametrize(
+    ("other", "mapping", "value"),
+    [
+        ("0.5", "", 1.234),
+        ("2,5", "", 1234),
+        (7, 'decimal = "."', 1.234),
+        (7, 'decimal = ","', 1234),
+    ],
+)
+def test_another_number_or_the_mapping_settles_the_point(tmp_path, other, mapping, value):
+    snapshot = loaded(tmp_path, semicolons("1.234", other) | {"rca-mapping.toml": mapping})
+    assert rows(snapshot, "metrics", "time", "value")[0][1] == value
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Old", "New"), ("before", "after"), ("oldValue", "new_value")]
+)
+def test_a_changes_values_may_be_objects(tmp_path, old, new):
+    change = {"time": EPOCH, "service": "a", "field": "limits", old: {"cpu": 1}, new: {"cpu": 2}}
+    snapshot = loaded(tmp_path, {"c.jsonl": json.dumps(change)})
+    assert rows(snapshot, "changes", "old", "new") == [('{"cpu": 1}', '{"cpu": 2}')]

@@ -69,9 +69,16 @@ def test_what_is_ambiguous_or_lost_is_an_error(cells, said):
 def test_assumptions_are_noted():
     assert read("2026-03-15T06:40:00Z")[1] == ""
     assert "read as UTC" in read("2026-03-15 06:40:00")[1]
-    times, notes = read("2026-10-25 02:30:00", "2026-03-29 02:30:00", zone="Europe/Paris")
-    assert times == [datetime(2026, 10, 25, 0, 30, tzinfo=UTC), None]
-    assert "clocks go back" in notes
+
+
+def test_the_hours_in_which_the_clocks_change():
+    assert read("2026-03-29 02:30:00", zone="Europe/Paris")[0] == [None]
+    with pytest.raises(InputError, match=r"2026-10-25 02:30:00 comes twice.*\+0200 or \+0100"):
+        read("2026-10-25 01:30:00", "x", "2026-10-25 02:30:00", zone="Europe/Paris")
+    first, second = (datetime(2026, 10, 25, hour, 30, tzinfo=UTC) for hour in (0, 1))
+    assert read("2026-10-25 02:30:00", zone="+0100")[0] == [second]
+    named = read("2026-10-25 02:30:00 CEST", "2026-10-25 02:30:00 CET", zone="Europe/Paris")
+    assert named[0] == [first, second]
 
 
 def test_placeholders_and_words_are_no_times():
