@@ -9,7 +9,7 @@ from markdown_it.tree import SyntaxTreeNode
 from rca_agents.schema.runbook import Runbook, Step
 
 _FRONT_MATTER = re.compile(r"\A---\n(.*?)\n---\n", re.DOTALL)
-_STEP_HEADING = re.compile(r"(step\s*)?\d+\b", re.IGNORECASE)
+_STEP_HEADING = re.compile(r"(step\s*)?\d\d?\b", re.IGNORECASE)  # "503 errors" is not one
 _PYTHON = ("python", "python3", "py")
 
 
@@ -31,6 +31,8 @@ def parse_runbook(name: str, text: str) -> Runbook:
         elif not headed and block.type == ("ordered_list" if numbered else "bullet_list"):
             steps += [[item] for item in block.children]
             open_step = True
+        elif headed and open_step and block.type == "heading" and block.tag > steps[-1][0].tag:
+            steps[-1].append(block)  # a lower heading, within the step
         elif block.type == "heading" and not title:
             title = _words([block])
         elif open_step and block.type != "heading" and (headed or block.type == "fence"):

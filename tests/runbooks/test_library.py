@@ -17,6 +17,8 @@ INDENTED = "   " + CELL.replace("\n", "\n   ")
         f"1. Look.\n\n{CELL}\n\n2. Call the owner.",
         f"- Look.\n\n{INDENTED}\n- Call the owner.",
         f"## Step 1\nLook.\n{CELL}\n## Step 2\nCall the owner.",
+        f"## Step 1\n### How\nLook.\n{CELL}\n## Step 2\n### Who\nCall the owner.",
+        f"## 503 errors\n1. Look.\n\n{CELL}\n\n2. Call the owner.",
         f"Look.\n\n{CELL}\n\n## Then\n1. Call the owner.",
     ],
 )
