@@ -7,12 +7,19 @@ import argparse
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
-from rca_agents.simulator.faults import FAULT_TYPES
-from rca_agents.simulator.scenario import Scenario, simulate
+import numpy as np
+
+from rca_agents.simulator.faults import FAULT_TYPES, Fault, targets
+from rca_agents.simulator.scenario import REASONS, Scenario, simulate
+from rca_agents.simulator.suite import story as stories
+from rca_agents.simulator.suite.task import ask
+from rca_agents.simulator.system import pick
 from rca_agents.telemetry.writer import write_snapshot
 from rca_agents.toolkit.kit import Toolkit
 
@@ -20,6 +27,27 @@ ON_TIME = timedelta(seconds=60)
 MARKS = ("Component", "Kind", "Offered reason", "Onset within 60 s")
 MIXED_CASES = 15
 """For each repeat, the windows with two faults, and those with none."""
+DRAWS = 6
+"""For each kind of fault, the systems tried for one in which it wakes a control loop."""
+
+
+def with_automation(seed: int, name: str) -> Scenario | None:
+    """A fault to which autoscalers, retries, breakers or quotas react, among innocent changes."""
+    random = np.random.default_rng(seed)
+    for _ in range(DRAWS):
+        with suppress(stories.UnfitError):
+            story = stories.healthy_story(random, stories.blank_story(random))
+            system, clock = story.system, story.plant.clock
+            possible = targets(system, name, "service")
+            stories.require(possible)
+            start = clock.time(stories.START + int(random.integers(8, 18)))
+            fault = Fault(name, "service", pick(random, possible), start, clock.time(stories.END))
+            story = replace(story, plant=replace(story.plant, faults=(fault,)))
+            story = story.then([], stories.START, stories.END)
+            stories.require(any(action.tick >= stories.START for action in story.actions))
+            tables = stories.tell(random, story)[1]
+            return Scenario(system, tables, ask(story, "", reasons=REASONS), (fault,))
+    return None
 
 
 def scenarios(seed: int, repeats: int) -> Iterator[tuple[str, Scenario]]:
@@ -31,6 +59,10 @@ def scenarios(seed: int, repeats: int) -> Iterator[tuple[str, Scenario]]:
         for _ in range(MIXED_CASES):
             yield "Two faults", simulate(next(seeds), faults=2)
             yield "Healthy", simulate(next(seeds), faults=0)
+    for _ in range(2 * repeats):
+        for name, spec in FAULT_TYPES.items():
+            if "service" in spec.levels and (found := with_automation(next(seeds), name)):
+                yield "One fault, to which automation reacts", found
 
 
 def score(scenario: Scenario) -> Counter[str]:
