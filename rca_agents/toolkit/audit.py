@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -19,10 +19,10 @@ REACTION = timedelta(minutes=5)
 _LISTED = 30
 _MOST_CHANGES = 20_000
 """The latest ones up to the window's end. A busy cluster's audit log has millions."""
-_AUTOMATION = re.compile(r"scaler|\bhpa\b|\bkeda\b|controller|breaker|kubelet|scheduler")
+_AUTOMATION = re.compile(r"scaler|\bhpa\b|\bkeda\b|controller|-operator\b|breaker|kubelet|scheduler")
 _HABIT, _HABIT_SHARE, _HABIT_FIELDS = 3, 0.7, 2
 """A control loop is named like one, or has this many changes, mostly on the heels of another's,
-to so few kinds of field."""
+to so few kinds of field, and turns some setting more than once."""
 _QUANTITY = re.compile(r"(-?\d+(?:\.\d+)?) ?([A-Za-z%]{0,3})")
 _UNITS = {
     "m": 1e-3,
@@ -105,6 +105,7 @@ class AuditTrail:
     def _control_loops(self) -> set[str]:
         prompt: dict[str, list[bool]] = defaultdict(list)
         fields: dict[str | None, set[str]] = defaultdict(set)
+        turns: Counter[tuple[str | None, str, str]] = Counter()
         latest: dict[str | None, datetime] = {}
         for change in self.changes:
             other = max((t for actor, t in latest.items() if actor != change.actor), default=None)
@@ -113,6 +114,8 @@ class AuditTrail:
             latest = {a: t for a, t in latest.items() if change.time - t <= REACTION}
             latest[change.actor] = change.time
             fields[change.actor].add(change.field.partition(".")[0])
+            turns[change.actor, change.component, change.field] += 1
+        returning = {actor for (actor, _, _), times in turns.items() if times > 1}
         return {
             actor
             for actor, times in prompt.items()
@@ -121,5 +124,6 @@ class AuditTrail:
                 len(times) >= _HABIT
                 and sum(times) >= _HABIT_SHARE * len(times)
                 and len(fields[actor]) <= _HABIT_FIELDS
+                and actor in returning
             )
         }

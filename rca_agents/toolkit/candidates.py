@@ -17,6 +17,8 @@ _DIRECTNESS = {"resource": 1.0, "behaviour": 0.6, "outside": 0.55}
 _OUTSIDE_ALONE = 0.75
 STRAINS = ("load", "cpu", "other", "code")
 """The kinds of fault that mere load can feign."""
+LOADED = (*STRAINS, "memory", "disk")
+"""And those that it can bring about in a component whose own traffic is seen to rise."""
 _SURGE = 0.5
 """The score from which a rise in traffic can be a cause."""
 _ALIKE = 0.6

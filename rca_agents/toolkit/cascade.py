@@ -6,30 +6,26 @@ spread as it did. Having come last counts for nothing.
 
 import math
 import re
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cached_property
+from datetime import timedelta
 
 from rca_agents.schema.evidence import Change, Survey, Suspect
 from rca_agents.schema.incident import Incident
 from rca_agents.toolkit.audit import LONGEST_DELAY, REACTION, AuditTrail, describe, factor
-from rca_agents.toolkit.observation import ABNORMAL, Observation, strongest_first
-from rca_agents.toolkit.shifts import to_time
 from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.topology import Topology
+from rca_agents.toolkit.troubles import SAMPLING, Troubles
 
 _USUAL_DELAY = timedelta(minutes=8)
-_SAMPLING = timedelta(seconds=60)
-"""A series stamped at the start of its interval shows an effect this long before its cause."""
 _BLAME = 0.12
 """The fit from which a change is blamed."""
 _UNHARMED = 0.25
 """The worth of a change to a service that itself shows nothing."""
-_RELAYED = 0.35
+_RELAYED = 0.12
 """The same for one that shows only what a troubled callee would pass on to it."""
+_DOUBTFUL = 0.5
+"""For one that went wrong inside at the beginning, if a neighbour's trouble or load may explain it."""
 _SLOW = 0.2
 """The worth of a change whose effect took far longer than is usual."""
-_CLEAR = 0.7
 _LATE = 0.3
 """The worth of a change made after a service, at least that clearly abnormal, had become so."""
 _BOOKKEEPING = re.compile(
@@ -44,36 +40,6 @@ _ASKS_FOR_A_CHANGE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class _Trouble:
-    """What is abnormal in one service."""
-
-    observations: list[Observation]
-
-    @cached_property
-    def onset(self) -> datetime:
-        """Its second earliest, as one series may have been noisy. Metrics date it if they can,
-        since sampled spans and logs place a change only roughly."""
-        lasting = [o for o in self.observations if o.shift.shape == "sustained"]
-        dating = [o for o in lasting if o.signal == "metrics"] or lasting or self.observations
-        onsets = sorted(o.shift.onset or 0 for o in dating)
-        return to_time(onsets[len(onsets) > 2])
-
-    @property
-    def began_busy(self) -> bool:
-        """Whether more traffic was part of its trouble from the start, not a later retry storm."""
-        first = (o for o in self.observations if to_time(o.shift.onset or 0) <= self.onset)
-        return any(o.trait.family == "traffic" for o in first)
-
-    @property
-    def strength(self) -> float:
-        return self.observations[0].strength
-
-    @property
-    def busier(self) -> bool:
-        return any(o.trait.family == "traffic" for o in self.observations)
-
-
 class Cascade:
     def __init__(
         self, trail: AuditTrail, signals: Signals, topology: Topology, incident: Incident
@@ -83,7 +49,7 @@ class Cascade:
 
     def explain(self, survey: Survey) -> Survey:
         """The survey, with each suspect's reach, and the change behind its first cause."""
-        troubles = self._troubles() if survey.verdict == "fault" else {}
+        troubles = Troubles(self._signals, self._topology, survey.verdict == "fault")
         suspects = [self._with_reach(suspect, troubles) for suspect in survey.suspects]
         onset = (suspects[0].onset if troubles else None) or self._incident.start
         recent = self._trail.between(self._incident.start - LONGEST_DELAY, self._incident.end)
@@ -100,22 +66,12 @@ class Cascade:
             update |= {"verdict": "inconclusive", "missing": missing}
         return survey.model_copy(update=update | {"suspects": tuple(suspects)})
 
-    def _troubles(self) -> dict[str, _Trouble]:
-        topology, troubles = self._topology, {}
-        for service in sorted({topology.service_of(name) for name in topology.names}):
-            parts = () if topology.hosted(service) else (service, *topology.pods(service))
-            seen = (o for part in parts for o in self._signals.own(part))
-            found = [o for o in seen if o.harmful and o.shift.onset and o.strength >= ABNORMAL]
-            if found:
-                troubles[service] = _Trouble(strongest_first(found))
-        return troubles
-
-    def _with_reach(self, suspect: Suspect, troubles: dict[str, _Trouble]) -> Suspect:
+    def _with_reach(self, suspect: Suspect, troubles: Troubles) -> Suspect:
         reach = reach_of(suspect.component, self._topology, suspect.kind == "load")
         reached = tuple(name for name in reach if name in troubles)
         return suspect.model_copy(update={"reach": tuple(reach), "reached": reached})
 
-    def _first_change(self, recent: list[Change], troubles: dict[str, _Trouble]) -> Change | None:
+    def _first_change(self, recent: list[Change], troubles: Troubles) -> Change | None:
         fits = {change: self._fit(change, troubles) for change in recent if troubles}
         best = max(fits, key=fits.__getitem__, default=None)
         if best is None or fits[best] < _BLAME:
@@ -137,7 +93,7 @@ class Cascade:
     def _related(self, service: str) -> set[str]:
         return {service, *self._topology.upstream(service), *self._topology.downstream(service)}
 
-    def _explained(self, service: str, troubles: dict[str, _Trouble]) -> set[str]:
+    def _explained(self, service: str, troubles: Troubles) -> set[str]:
         """The troubled services that a change here can account for: its callers, the callees that
         it keeps busier, and their callers in turn."""
         if not self._graph:
@@ -147,12 +103,12 @@ class Cascade:
         reach = {n for hit in (service, *loaded) for n in (hit, *reach_of(hit, topology))}
         return reach & troubles.keys()
 
-    def _fit(self, change: Change, troubles: dict[str, _Trouble]) -> float:
+    def _fit(self, change: Change, troubles: Troubles) -> float:
         service = self._trail.service(change)
         explained = self._explained(service, troubles)
         total = sum(trouble.strength for trouble in troubles.values())
         # What was already wrong before the change is not its doing.
-        after = [n for n in explained if troubles[n].onset >= change.time - _SAMPLING]
+        after = [n for n in explained if troubles[n].onset >= change.time - SAMPLING]
         if not after:
             return 0.0
         share = sum(troubles[name].strength for name in after) / total
@@ -160,27 +116,27 @@ class Cascade:
         first = min(troubles[name].onset for name in after)
         delay = (own.onset if own else first) - change.time
         timing = math.exp(-(max(delay / _USUAL_DELAY, 0) ** 2))
-        clear = _CLEAR * max(trouble.strength for trouble in troubles.values())
-        began = min(t.onset for t in troubles.values() if t.strength >= clear)
-        timing = max(timing, _SLOW) * (_LATE if change.time > began else 1)
-        place = (
-            _UNHARMED if service not in troubles and self._may_be_silent(service, troubles) else 0
-        )
-        if own:
-            # What went wrong below, no later, is its doing only if it sent more load there.
-            below = (troubles.get(name) for name in self._topology.downstream(service))
-            early = [t for t in below if t and t.onset <= own.onset and t.strength >= clear]
-            place = 1.0 if all(trouble.began_busy for trouble in early) else _RELAYED
+        timing = max(timing, _SLOW) * (_LATE if change.time > troubles.began else 1)
+        place = self._place(service, troubles)
         reaction = _REACTION if self._trail.is_reaction(change) else 1
         return share * timing * place * _weight(change) * reaction
 
-    def _may_be_silent(self, service: str, troubles: dict[str, _Trouble]) -> bool:
-        """A healthy service is innocent, unless nothing measures it or its callees got busier."""
-        loaded = (troubles.get(callee) for callee in self._topology.callees(service))
-        return not self._signals.of(service) or any(t and t.began_busy for t in loaded)
+    def _place(self, service: str, troubles: Troubles) -> float:
+        """How well a change to this service accounts for where the trouble began."""
+        if service in troubles.origins:
+            return _RELAYED if service in troubles.overloaded else 1.0
+        if service in troubles.overloaded:
+            below = not troubles.origins.isdisjoint(self._topology.upstream(service))
+            return _DOUBTFUL if below else _UNHARMED
+        if service in troubles.first and troubles[service].began_inside:
+            return _DOUBTFUL
+        loaded = troubles.overloaded.intersection(self._topology.callees(service))
+        if loaded or not self._signals.of(service):
+            return _UNHARMED
+        return _RELAYED if service in troubles else 0.0
 
     def _chain(
-        self, first: Change, recent: list[Change], troubles: dict[str, _Trouble]
+        self, first: Change, recent: list[Change], troubles: Troubles
     ) -> tuple[Change, ...]:
         """The first change, then what control loops did about it: the first action of each kind."""
         origin = self._trail.service(first)
@@ -197,7 +153,7 @@ class Cascade:
         chain: tuple[Change, ...],
         suspects: list[Suspect],
         causes: int,
-        troubles: dict[str, _Trouble],
+        troubles: Troubles,
     ) -> tuple[list[Suspect], int]:
         first, service = chain[0], self._trail.service(chain[0])
         own = next((s for s in suspects if s.service == service and service in troubles), None)
@@ -227,7 +183,7 @@ class Cascade:
             hosted = self._topology.hosted(suspect.component)
             services = {self._topology.service_of(pod) for pod in hosted} or {suspect.service}
             linked = any(self._related(name) & explained for name in services & troubles.keys())
-            later = suspect.onset is None or suspect.onset >= first.time - _SAMPLING
+            later = suspect.onset is None or suspect.onset >= first.time - SAMPLING
             caught = suspect.victim_of == effect.component or (
                 later and (linked or not self._graph)
             )
