@@ -31,12 +31,10 @@ def next_action(cause: Cause, facts: Facts) -> NextAction:
             action = f"Revert {change.field} of {change.component} to {change.old}."
         broken = toolkit.questions.forbidding(change.component, change.field, change.old)
         effects += [f"It would break a constraint: {rule}" for rule in broken]
-        if followers := [f"{c.field} of {c.component}" for c in cause.chain]:
-            effects.append(
-                f"Automation changed {some(followers, _NAMED)}; check that it changes back."
-            )
+    if left := [f"{c.field} of {c.component}" for c in cause.chain if toolkit.trail.stands(c)]:
+        effects.append(f"Automation changed {some(left)}; check that it changes back.")
     if callers := reach_of(component, toolkit.topology):
-        effects.append(f"A restart or a rollout may be felt by {some(callers, _NAMED)}.")
+        effects.append(f"If it restarts, {some(callers, _NAMED)} may feel it.")
     if cause.kind in _ADDS_CAPACITY and (callees := toolkit.topology.callees(component)):
         effects.append(f"With more capacity, it passes more load to {some(callees, _NAMED)}.")
     return NextAction(action=action, side_effects=tuple(effects))

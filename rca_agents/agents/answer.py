@@ -7,11 +7,12 @@ from rca_agents.agents.guards.coverage import Ledger
 from rca_agents.phrases import some
 from rca_agents.schema.answer import Answer, Cause, Ranked, RuledOut
 from rca_agents.schema.event import Concluded, Finished, Reviewed, Stopped
-from rca_agents.schema.evidence import Change, Evidence, Series, Survey
+from rca_agents.schema.evidence import Evidence, Series, Survey
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Conclusion, ProposedCause
 from rca_agents.schema.record import Record
 from rca_agents.schema.vocabulary import SIGNALS
+from rca_agents.toolkit.observation import ABNORMAL
 
 NEAREST_SUSPECTS = 3
 """With no cause, the report draws this many of the readings that came closest."""
@@ -65,11 +66,11 @@ def finish(record: Record, facts: Facts) -> Finished:
             if hypothesis.status == "rejected"
             and not any(facts.same(hypothesis.component, cause.component) for cause in causes)
         ),
-        not_examined=_not_examined(record, survey, facts),
+        not_examined=_not_examined(record, survey, causes, facts),
         missing=missing,
         notes=tuple(dict.fromkeys((*notes, *survey.notes, *_telemetry_notes(record)))),
         next_action=next_action(causes[0], facts) if acts else None,
-        runbook=runbook.use(record),
+        runbook=runbook.use(record, facts),
         stop_reason=stopped.reason if stopped else "answered",
         answered_by=by,
     )
@@ -92,24 +93,29 @@ def _cause(
         (s for s in survey.suspects if facts.same(s.component, proposed.component)), None
     )
     known = facts.toolkit.resolve(proposed.component) or proposed.component
-    chain: tuple[Change, ...] = ()
-    if proposed.kind == "change":
+    chain, change = suspect.chain if suspect else (), None
+    if suspect and suspect.kind == "change":
+        change, chain = chain[0], chain[1:]
+    if proposed.kind != "change":
+        change = None
+    elif dated := [
+        c for c in facts.toolkit.trail.of(known) if c.time.replace(microsecond=0) == proposed.time
+    ]:
         # A model names a change by its component and time, and may overrule the survey's.
-        dated = [
-            c
-            for c in facts.toolkit.trail.of(known)
-            if c.time.replace(microsecond=0) == proposed.time
-        ]
-        chain = suspect.chain if suspect else ()
-        chain = chain if not dated or (chain and chain[0] in dated) else (dated[0],)
-    victims = (s.component for s in survey.suspects if suspect and s.victim_of == suspect.component)
+        change, chain = (change, chain) if change in dated else (dated[0], ())
+    victims = (
+        s.component
+        for s in survey.suspects
+        if suspect and s.victim_of == suspect.component
+        if any(reading.score >= ABNORMAL for reading in s.readings)
+    )
     return Cause(
         **proposed.model_dump(exclude={"claims", "component"}),
         component=proposed.component if proposed.component in incident.components else known,
         service=facts.toolkit.service_of(known),
         evidence=evidence,
-        change=chain[0] if chain else None,
-        chain=chain[1:],
+        change=change,
+        chain=chain,
         victims=tuple(sorted(victims, key=lambda name: _nearness_to_users(name, facts))),
     )
 
@@ -136,12 +142,16 @@ def _ranking(causes: tuple[Cause, ...], survey: Survey | None) -> tuple[Ranked, 
     return tuple(ranking)
 
 
-def _not_examined(record: Record, survey: Survey, facts: Facts) -> tuple[str, ...]:
+def _not_examined(
+    record: Record, survey: Survey, causes: tuple[Cause, ...], facts: Facts
+) -> tuple[str, ...]:
     ledger = Ledger(record)
     present = {*(survey.signals or record.started.telemetry.signals)} - {"changes"}
     present |= {"changes"} if facts.toolkit.trail.exists else set()
     gaps = [f"{signal} (no data)" for signal in SIGNALS if signal not in present]
-    skipped = [s.component for s in survey.suspects if not ledger.of(s.component, facts).signals]
+    victims = {victim for cause in causes for victim in cause.victims}
+    others = (s.component for s in survey.suspects if s.component not in victims)
+    skipped = [name for name in others if not ledger.of(name, facts).signals]
     if skipped:
         gaps.insert(0, f"{some(skipped, UNEXAMINED_NAMED)} (surveyed, but not examined)")
     return tuple(gaps)

@@ -79,7 +79,7 @@ def outcome(record: Record, facts: Facts) -> tuple[str, ...]:
     return tuple(names) if known else ()
 
 
-def use(record: Record) -> RunbookUse | None:
+def use(record: Record, facts: Facts) -> RunbookUse | None:
     if (runbook := chosen(record)) is None:
         return None
     cells, steps = _cells(record), []
@@ -91,11 +91,13 @@ def use(record: Record) -> RunbookUse | None:
         elif cell is None and step.code:
             why_not = "there is no sandbox for its cell" if _unsandboxed(record) else "not run"
         elif cell is None:
-            why_not = "it has no cell, so it is for a person"
+            why_not = "it is for a person"
         steps.append(
             RunbookStep(text=step.text, done=not why_not, cell=cell and cell.cell, why_not=why_not)
         )
-    return RunbookUse(name=runbook.name, title=runbook.title, steps=tuple(steps))
+    return RunbookUse(
+        name=runbook.name, title=runbook.title, steps=tuple(steps), leads_to=outcome(record, facts)
+    )
 
 
 def _cells(record: Record) -> dict[int, Executed]:

@@ -8,7 +8,6 @@ from rca_agents.evaluation.batch_folder import (
     BATCH_FILE,
     BatchPlan,
     case_state,
-    is_batch,
     read_plan,
     run_folder,
 )
@@ -18,8 +17,6 @@ from rca_agents.evaluation.results import BatchResult, CaseResult
 from rca_agents.evaluation.summary import summarise
 from rca_agents.schema.event import Reviewed, Stopped
 from rca_agents.schema.record import Record
-
-__all__ = ["is_batch", "read_batch"]
 
 
 def read_batch(folder: Path) -> BatchResult:

@@ -9,7 +9,8 @@ from rca_agents.datasets.case import Case
 from rca_agents.datasets.native import CASES_FILE, read_cases
 from rca_agents.errors import InputError
 from rca_agents.evaluation.ablation import is_ablation, read_ablation
-from rca_agents.evaluation.batch import is_batch, read_batch
+from rca_agents.evaluation.batch import read_batch
+from rca_agents.evaluation.batch_folder import is_batch
 from rca_agents.evaluation.results import CaseResult
 from rca_agents.masking import mask
 from rca_agents.protocols.view import cut, quoted

@@ -23,6 +23,7 @@ from rca_agents.schema.runbook import Runbook
 
 _BRIEF_CHARACTERS = 160
 _RUNBOOK_CHARACTERS = 4000
+_MEND = "Mend these, also where your summary or reason repeats them, and conclude again."
 _FRAME_PREFIX = re.compile(r"^\s*(?:-*>)?\s*\d+\s")
 _CLOSING_TAG = re.compile(
     r"</(?=(?:code|output|traceback|summary|survey|runbook)\b)", re.IGNORECASE
@@ -43,9 +44,14 @@ def cut(text: str, limit: int) -> str:
     text = mask(text)  # a secret cut in two would no longer be recognised on the way out
     if len(text) <= limit:
         return text
-    head = limit * 2 // 3
-    notice = f"\n[... {len(text) - limit} characters cut; print less to see them ...]\n"
-    return text[:head] + notice + text[len(text) - (limit - head) :]
+    head, tail = text[: limit * 2 // 3], text[len(text) - (limit - limit * 2 // 3) :]
+    # Half a line reads as another line. Only a very long one is cut within.
+    if "\n" in head[len(head) // 2 :]:
+        head = head.rpartition("\n")[0]
+    if "\n" in tail[: len(tail) // 2]:
+        tail = tail.partition("\n")[2]
+    gone = len(text) - len(head) - len(tail)
+    return f"{head}\n[... {gone} characters cut; print less to see them ...]\n{tail}"
 
 
 def quoted(tag: str, text: str) -> str:
@@ -96,7 +102,7 @@ def _for_controller(event: Event, record: Record, view: View) -> Entry | None:
             return Entry(f"## Step {event.step}\nYou concluded: {proposed}")
         case Reviewed(accepted=False):
             problems = "\n".join(f"- {challenge.text}" for challenge in event.challenges)
-            return Entry(f"The answer was sent back:\n{problems}")
+            return Entry(f"The answer was sent back:\n{problems}\n{_MEND}")
         case Finished():
             return Entry("That answer was given to the user.")
         case Started() if view.objective:

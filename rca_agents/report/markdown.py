@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from rca_agents import phrases
 from rca_agents.masking import mask
 from rca_agents.report import wording
 from rca_agents.report.story import Story, cited, standing
@@ -123,7 +124,8 @@ def _timeline(story: Story) -> Iterator[str]:
 
 def _runbook(story: Story) -> Iterator[str]:
     if book := story.answer.runbook:
-        yield _text(f"{book.title} ({book.name})")
+        result = f". Its steps lead to {phrases.some(book.leads_to)}." if book.leads_to else ""
+        yield _text(f"{book.title} ({book.name}){result}")
         yield "\n".join(
             f"- [{'x' if step.done else ' '}] {_text(step.text)}"
             + (f" ({_text(step.why_not)})" if step.why_not else "")

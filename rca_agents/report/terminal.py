@@ -67,7 +67,8 @@ def _show(story: Story, console: Console, details: Sequence[_Detail]) -> None:
     _section(console, "Caution", [_text(story.caveat, "yellow")] if story.caveat else [])
     if incident.asks != "cause":
         _section(console, "Question", _texts([incident.question]))
-    _section(console, "Summary", _texts([story.summary]))
+    by_model = answer.answered_by == "model"  # whose own words no code has checked
+    _section(console, "Model says" if by_model else "Summary", _texts([story.summary]))
     for cause in answer.causes[:_CAUSES_IN_FULL]:
         _show_cause(story, cause, console, details)
     if others := answer.causes[_CAUSES_IN_FULL:]:
@@ -96,7 +97,9 @@ def _show(story: Story, console: Console, details: Sequence[_Detail]) -> None:
             for step in book.steps
             if not step.done
         )
-        _section(console, "Runbook", _texts([f"{book.title} ({book.name}): {done} done", *left]))
+        result = f", which lead to {phrases.some(book.leads_to)}" if book.leads_to else ""
+        title = f"{book.title} ({book.name}): {done} done{result}"
+        _section(console, "Runbook", _texts([title, *left]))
     if action := answer.next_action:
         effects = _texts(f"Side effect: {effect}" for effect in action.side_effects)
         _section(console, "Next action", [_text(action.action, "bold"), *effects])
@@ -140,16 +143,16 @@ def _show_cause(story: Story, cause: Cause, console: Console, details: Sequence[
     _section(console, "Why", _texts([cause.reason + offered]))
     when = story.clock.full(cause.time) if cause.time else "Not known."
     _section(console, "When", [_text(when)])
-    if cause.change:
-        chain = cause.chain if "chain" in details else ()
-        changes = _texts(
-            f"{'then ' if index else ''}{story.clock.short(made.time)} {wording.change(made)}"
-            + (f", by {made.actor}" if made.actor else "")
-            for index, made in enumerate((cause.change, *chain))
-        )
-        if cause.chain and not chain:
-            changes.append(Text(f"and {len(cause.chain)} that followed, in the report", "dim"))
-        _section(console, "Change", changes)
+    first, chain = [cause.change] if cause.change else [], cause.chain * ("chain" in details)
+    changes = _texts(
+        f"{'then ' if index else ''}{story.clock.short(made.time)} {wording.change(made)}"
+        + (f", by {made.actor}" if made.actor else "")
+        for index, made in enumerate((*first, *chain))
+    )
+    if cause.chain and not chain:
+        followed = f"{phrases.count(len(cause.chain), 'change')} followed, listed in the report"
+        changes.append(Text(followed, "dim"))
+    _section(console, "Change" if first else "It set off", changes)
     _section(console, "Victims", _texts([phrases.some(story.victims(cause), _LISTED)]))
     _show_evidence(story, cause, console, details)
 

@@ -31,7 +31,7 @@ class Cause(Frozen):
     change: Change | None = None
     """The recorded change that set the fault off."""
     chain: tuple[Change, ...] = ()
-    """The changes that followed from it."""
+    """What automation changed in reaction to the fault."""
     victims: tuple[str, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
@@ -70,6 +70,8 @@ class RunbookUse(Frozen):
     name: str
     title: str
     steps: tuple[RunbookStep, ...] = ()
+    leads_to: tuple[str, ...] = ()
+    """The components that its last cell evaluates to."""
 
 
 class Answer(Frozen):

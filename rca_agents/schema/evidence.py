@@ -86,7 +86,7 @@ class Suspect(Frozen):
     victim_of: str | None = None
     """The suspect whose fault explains this one's readings."""
     chain: tuple[Change, ...] = ()
-    """The recorded change that set the fault off, then those that followed from it."""
+    """For the kind `change`, the one that set the fault off; then automation's reactions."""
     reach: tuple[str, ...] = ()
     """The other services that its fault is predicted to reach."""
     reached: tuple[str, ...] = ()

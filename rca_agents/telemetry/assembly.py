@@ -55,7 +55,7 @@ def assemble(selection: Selection, pieces: list[Piece], folder: Path) -> list[Co
         return conversions
     if skipped:
         raise InputError(
-            f"{selection.root}: all {skipped:,} rows are malformed. Check their times and values. "
+            f"{selection.root}: every row is malformed ({skipped:,}). Check the times and values. "
             + MAPPING_HINT
         )
     raise InputError(

@@ -96,7 +96,7 @@ def convert(path: Path, layout: Layout, rule: Rule, folder: Path) -> Conversion:
         parts=tuple(parts),
         skipped=reading.skipped,
         repeated=reading.repeated,
-        notes=tuple(sorted({*reading.notes, *layout.notes})),
+        notes=tuple(sorted(reading.notes)),
         aliases=reading.aliases,
     )
 

@@ -19,7 +19,9 @@ REACTION = timedelta(minutes=5)
 _LISTED = 30
 _MOST_CHANGES = 20_000
 """The latest ones up to the window's end. A busy cluster's audit log has millions."""
-_AUTOMATION = re.compile(r"scaler|\bhpa\b|\bkeda\b|controller|-operator\b|breaker|kubelet|scheduler")
+_AUTOMATION = re.compile(
+    r"scaler|\bhpa\b|\bkeda\b|controller|-operator\b|breaker|kubelet|scheduler"
+)
 _HABIT, _HABIT_SHARE, _HABIT_FIELDS = 3, 0.7, 2
 """A control loop is named like one, or has this many changes, mostly on the heels of another's,
 to so few kinds of field, and turns some setting more than once."""
@@ -87,16 +89,20 @@ class AuditTrail:
         if not self.exists:
             return "The telemetry has no changes."
         changes = self.of(component) if component else self.changes
-        lines = [
-            f"{c.time:%FT%TZ} {describe(c)}{' (a reaction)' * self.is_reaction(c)}"
-            for c in changes
-            if c.time >= start - LONGEST_DELAY
-        ]
+        lines = [self.line(change) for change in changes if change.time >= start - LONGEST_DELAY]
         rest = [f"And {len(lines) - _LISTED} later ones."] if len(lines) > _LISTED else []
         return (
             "\n".join([*map(without_controls, lines[:_LISTED]), *rest])
             or "Nothing was changed lately."
         )
+
+    def line(self, change: Change) -> str:
+        reacting = " (automation reacting)" * self.is_reaction(change)
+        return f"{change.time:%FT%TZ} {describe(change)}{reacting}"
+
+    def stands(self, change: Change) -> bool:
+        """Whether the setting was still not back at its old value when the window ended."""
+        return self.of(change.component, change.field)[-1].new != change.old
 
     def is_reaction(self, change: Change) -> bool:
         return change.actor in self._control_loops

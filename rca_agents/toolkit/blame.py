@@ -139,6 +139,8 @@ class Judge:
             return self._floods(cause, victim)
         if cause.strength < _COMPARABLE * victim.strength:
             return False
+        if self._sets_off_retries(cause, victim):
+            return True
         hosting = self._by_hosting(cause, victim)
         if hosting is not None:
             return hosting
@@ -149,7 +151,7 @@ class Judge:
             )
         if self._by_network(cause, victim) or self._takes_over(cause, victim):
             return True
-        if victim.own >= _COMPARABLE * victim.strength:
+        if victim.own >= _COMPARABLE * victim.strength and not _fails_fast(cause, victim):
             return False
         if not self._in_graph(cause) or not self._in_graph(victim):
             return _by_order(cause, victim)
@@ -197,7 +199,8 @@ class Judge:
 
     def _floods(self, cause: Candidate, victim: Candidate) -> bool:
         """A surge strains what it reaches."""
-        if not cause.surge or victim.kind not in STRAINS or _lead_over(victim, cause) > SAME_TIME:
+        strained = victim.kind in STRAINS or victim.overloaded
+        if not cause.surge or not strained or _lead_over(victim, cause) > SAME_TIME:
             return False
         if victim.lead.trait.facets == SILENT:
             return False
@@ -209,6 +212,14 @@ class Judge:
         return (cause.entry or victim.kind == "load") and not reached.isdisjoint(
             self._services(victim)
         )
+
+    def _sets_off_retries(self, cause: Candidate, victim: Candidate) -> bool:
+        """A caller that retries repeats all of its calls, and so loads healthy services too."""
+        if not victim.overloaded or cause.overloaded or cause.inside < ABNORMAL:
+            return False
+        above = self._topology.upstream(victim.component).keys()
+        retrying = {*self._services(cause), *self._topology.upstream(cause.component)}
+        return _lead_over(victim, cause) <= SAME_TIME / 2 and not above.isdisjoint(retrying)
 
     def _takes_over(self, cause: Candidate, victim: Candidate) -> bool:
         """The other pods of a service carry the load of one that is down."""
@@ -261,6 +272,14 @@ def _by_order(cause: Candidate, victim: Candidate) -> bool:
     if cause.own >= ABNORMAL or cause.inside >= ABNORMAL > victim.inside:
         return lead >= -SAME_TIME / 2
     return lead > SAME_TIME / 4 and (cause.inside >= ABNORMAL or victim.inside < ABNORMAL)
+
+
+def _fails_fast(cause: Candidate, victim: Candidate) -> bool:
+    """Behind an open breaker or a time-out, a callee's errors seem to begin in the caller."""
+    if victim.kind != "code" or cause.kind == "code" or cause.own < ABNORMAL or not cause.onset:
+        return False
+    onsets = (o.shift.onset for o in victim.concurrent if o.strength >= ABNORMAL and o.shift.onset)
+    return abs(min(onsets, default=0) - cause.onset) <= SAME_TIME
 
 
 def _passed_on(cause: Candidate, victim: Candidate) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 from statistics import median_high
 
 from rca_agents.schema.vocabulary import Family, Kind
@@ -10,7 +11,7 @@ from rca_agents.toolkit.shifts import MINUTE, Shift
 from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.spans import GAP
 from rca_agents.toolkit.topology import Topology
-from rca_agents.toolkit.traits import Trait
+from rca_agents.toolkit.traits import SILENT, Trait
 
 _DIRECTNESS = {"resource": 1.0, "behaviour": 0.6, "outside": 0.55}
 """A starved process is slow, fails and answers late, so an exhausted resource names the fault."""
@@ -19,6 +20,8 @@ STRAINS = ("load", "cpu", "other", "code")
 """The kinds of fault that mere load can feign."""
 LOADED = (*STRAINS, "memory", "disk")
 """And those that it can bring about in a component whose own traffic is seen to rise."""
+_CPU_PER_LOAD = 2
+"""Load accounts for CPU use that grew at most this many times as much as the traffic."""
 _SURGE = 0.5
 """The score from which a rise in traffic can be a cause."""
 _ALIKE = 0.6
@@ -48,13 +51,33 @@ class Candidate:
     @cached_property
     def lead(self) -> Observation:
         """The observation that says most about the kind of fault."""
-        lead = max(self.evidence, key=lambda o: o.strength * _DIRECTNESS[_stage(o)])
+        lead = max(self.evidence, key=_directness)
+        if self._came_with_load(lead):
+            # Callers retry what fails, which then strains it. What came first names the fault.
+            clear = (o for o in self.evidence if o.strength >= _ALIKE * lead.strength)
+            inside = (o for o in clear if o.trait.inside and o.shift.shape == "sustained")
+            no_later = (o for o in inside if together(o, lead) and _delay(lead, o) <= MINUTE)
+            own = (o for o in no_later if not self._came_with_load(o))
+            return max(own, key=_directness, default=lead)
         surge = self.surge
         if surge and self.entry and lead.trait.kind in STRAINS and together(surge, lead):
             strained = median_high(o.shift.onset or 0 for o in self.evidence if o.name == lead.name)
             late = (surge.shift.onset or 0) - strained > SAME_TIME
             return lead if late else surge
         return lead
+
+    @cached_property
+    def overloaded(self) -> bool:
+        """Whether its callers' load accounts for it."""
+        return self._came_with_load(self.lead)
+
+    def _came_with_load(self, sign: Observation) -> bool:
+        if self.entry or sign.trait.kind not in LOADED or sign.trait.facets == SILENT:
+            return False
+        needed = _growth(sign) / _CPU_PER_LOAD if sign.trait.kind == "cpu" else 1
+        traffic = (o for o in self.evidence if o.trait.family == "traffic" and o.score >= ABNORMAL)
+        rises = (o for o in traffic if _growth(o) > max(needed, 1))
+        return any(together(o, sign) and _delay(sign, o) <= MINUTE / 2 for o in rises)
 
     @cached_property
     def surge(self) -> Observation | None:
@@ -159,6 +182,19 @@ def _stage(observation: Observation) -> str:
         return "outside"
     behaviour = observation.signal == "spans" or observation.trait.relayed
     return "behaviour" if behaviour else "resource"
+
+
+def _directness(observation: Observation) -> float:
+    return observation.strength * _DIRECTNESS[_stage(observation)]
+
+
+def _growth(observation: Observation) -> float:
+    shift = observation.shift
+    return shift.value / shift.baseline if shift.baseline else inf
+
+
+def _delay(first: Observation, second: Observation) -> int:
+    return (second.shift.onset or 0) - (first.shift.onset or 0)
 
 
 def together(one: Observation, other: Observation) -> bool:

@@ -11,6 +11,7 @@ _BRIEF_CARDS = 7
 _ROOM = 4_200
 """Characters before the legend: with it about 1,450 tokens, whatever the size of the system."""
 _DETAIL = 120
+_CHAIN = 4
 _LEGEND = {
     "own_time": "own_time: time not spent waiting for callees",
     "gap_": "gap_from, gap_to: network time on the link with that caller or callee",
@@ -47,8 +48,11 @@ def legend(lines: Iterable[str]) -> str:
     """What the numbers are, and the toolkit's own names among those shown."""
     shown = "\n".join(lines)
     terms = [text for prefix, text in _LEGEND.items() if f"`{prefix}" in shown]
-    numbers = "baseline -> typical value during the change; scores run from 0 to 1"
-    return f"Key: {'; '.join([numbers, *terms])}."
+    terms += ["scores run from 0 to 1"] * (", score " in shown)
+    terms += ["reaction: what automation did about the fault, so no cause"] * (
+        "  reaction " in shown
+    )
+    return f"Key: {'; '.join(['baseline -> typical value during the change', *terms])}."
 
 
 def cards(survey: Survey) -> str:
@@ -88,9 +92,13 @@ def _card(rank: int, suspect: Suspect, brief: bool) -> list[str]:
     if suspect.onset and not brief:
         title += f", onset {suspect.onset:%Y-%m-%dT%H:%M:%SZ}"
     readings = suspect.readings[: 1 if brief else None]
+    shown = suspect.chain[: 1 if brief else _CHAIN]
     chain = [
-        f"  change {c.time:%H:%M:%SZ} {c.component} {c.field}: {c.old} -> {c.new}"
-        for c in suspect.chain[: 1 if brief else 4]
+        f"  {'reaction' if index or suspect.kind != 'change' else 'change'} {c.time:%H:%M:%SZ} "
+        f"{c.component} {c.field}: {c.old} -> {c.new}" + (f", by {c.actor}" if c.actor else "")
+        for index, c in enumerate(shown)
     ]
+    if more := len(suspect.chain) - len(shown):
+        chain.append(f"  and {count(more, 'more reaction')}")
     lines = [f"  {line(reading, suspect.component)}" for reading in readings]
     return [without_controls(text) for text in (title, *chain, *lines)]

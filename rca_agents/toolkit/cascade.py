@@ -6,11 +6,13 @@ spread as it did. Having come last counts for nothing.
 
 import math
 import re
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
 
 from rca_agents.schema.evidence import Change, Survey, Suspect
 from rca_agents.schema.incident import Incident
 from rca_agents.toolkit.audit import LONGEST_DELAY, REACTION, AuditTrail, describe, factor
+from rca_agents.toolkit.candidates import LOADED
 from rca_agents.toolkit.signals import Signals
 from rca_agents.toolkit.topology import Topology
 from rca_agents.toolkit.troubles import SAMPLING, Troubles
@@ -23,7 +25,7 @@ _UNHARMED = 0.25
 _RELAYED = 0.12
 """The same for one that shows only what a troubled callee would pass on to it."""
 _DOUBTFUL = 0.5
-"""For one that went wrong inside at the beginning, if a neighbour's trouble or load may explain it."""
+"""For one among the first to go wrong inside, which a neighbour may yet explain."""
 _SLOW = 0.2
 """The worth of a change whose effect took far longer than is usual."""
 _LATE = 0.3
@@ -59,8 +61,14 @@ class Cascade:
         if self._trail.exists:
             update["signals"] = (*survey.signals, "changes")
         if first := self._first_change(recent, troubles):
-            chain = self._chain(first, recent, troubles)
+            chain = (first, *self._reactions(first.time, recent, troubles, first))
             suspects, update["causes"] = self._blame(chain, suspects, survey.causes, troubles)
+        elif troubles and (
+            reactions := self._reactions(troubles.began - SAMPLING, recent, troubles)
+        ):
+            suspects, update["causes"] = self._aftermath(
+                reactions, suspects, survey.causes, troubles
+            )
         elif troubles and asked and not self._trail.exists:
             missing = (*survey.missing, "changes (deploys, configuration edits, flags)")
             update |= {"verdict": "inconclusive", "missing": missing}
@@ -135,18 +143,55 @@ class Cascade:
             return _UNHARMED
         return _RELAYED if service in troubles else 0.0
 
-    def _chain(
-        self, first: Change, recent: list[Change], troubles: Troubles
+    def _reactions(
+        self, since: datetime, recent: list[Change], troubles: Troubles, first: Change | None = None
     ) -> tuple[Change, ...]:
-        """The first change, then what control loops did about it: the first action of each kind."""
-        origin = self._trail.service(first)
-        near = {n for name in (origin, *troubles) for n in self._related(name)}
+        """What control loops did about the trouble: the first action of each kind."""
+        services = [*troubles, self._trail.service(first)] if first else troubles
+        near = {n for name in services for n in self._related(name)}
         followers: dict[tuple[str, str], Change] = {}
         for change in recent:
             touches = self._trail.service(change) in near or not self._graph
-            if change.time > first.time and touches and self._trail.is_reaction(change):
+            if change.time > since and touches and self._trail.is_reaction(change):
                 followers.setdefault((change.component, change.field), change)
-        return (first, *followers.values())[:_CHAIN]
+        return tuple(followers.values())[:_CHAIN]
+
+    def _aftermath(
+        self,
+        reactions: tuple[Change, ...],
+        suspects: list[Suspect],
+        causes: int,
+        troubles: Troubles,
+    ) -> tuple[list[Suspect], int]:
+        """No change began it, but retries, quotas and breakers spread it. That is no new fault."""
+        origin = suspects[0]
+        late = origin.onset is not None and origin.onset >= troubles.began + SAMPLING
+        exhausted = origin.kind != "code" and origin.service not in troubles.overloaded
+        if origin.kind in LOADED and (late or not exhausted):
+            origin = next((s for s in suspects if s.service in troubles.origins), origin)
+        cause = origin.model_copy(
+            update={"chain": reactions, "victim_of": None, "score": suspects[0].score}
+        )
+
+        def follows(suspect: Suspect) -> bool:
+            onset = suspect.onset or troubles.began
+            feigned = suspect.kind in LOADED or suspect.readings[0].signal == "spans"
+            near = {n for name in self._services(suspect) for n in self._related(name)}
+            return (
+                feigned
+                and onset >= troubles.began - 2 * SAMPLING
+                and any(
+                    abs(onset - change.time) <= REACTION
+                    and (self._trail.service(change) in near or not self._graph)
+                    for change in reactions
+                )
+            )
+
+        return _led_by(cause, origin, suspects, causes, follows)
+
+    def _services(self, suspect: Suspect) -> set[str]:
+        hosted = self._topology.hosted(suspect.component)
+        return {self._topology.service_of(pod) for pod in hosted} or {suspect.service}
 
     def _blame(
         self,
@@ -176,21 +221,31 @@ class Cascade:
                 "reached": tuple(name for name in reach if name in troubles),
             }
         )
-        rest = []
-        for suspect in (s for s in suspects if s is not own):
+
+        def follows(suspect: Suspect) -> bool:
             # Control loops spread trouble sideways, so all that began after the change is its own,
             # unless it lies apart in the graph.
-            hosted = self._topology.hosted(suspect.component)
-            services = {self._topology.service_of(pod) for pod in hosted} or {suspect.service}
-            linked = any(self._related(name) & explained for name in services & troubles.keys())
+            troubled = self._services(suspect) & troubles.keys()
+            linked = any(self._related(name) & explained for name in troubled)
             later = suspect.onset is None or suspect.onset >= first.time - SAMPLING
-            caught = suspect.victim_of == effect.component or (
-                later and (linked or not self._graph)
-            )
-            rest.append(suspect.model_copy(update={"victim_of": cause.component} if caught else {}))
-        standing = {s.component for s in suspects[:causes]}
-        apart = [s for s in rest if s.component in standing and s.victim_of is None]
-        return [cause, *apart, *(s for s in rest if s not in apart)], 1 + len(apart)
+            return suspect.victim_of == effect.component or (later and (linked or not self._graph))
+
+        return _led_by(cause, own, suspects, causes, follows)
+
+
+def _led_by(
+    cause: Suspect,
+    replaced: Suspect | None,
+    suspects: list[Suspect],
+    causes: int,
+    follows: Callable[[Suspect], bool],
+) -> tuple[list[Suspect], int]:
+    """The suspects under this cause, and how many separate faults that leaves."""
+    victim = {"victim_of": cause.component}
+    rest = [s.model_copy(update=victim) if follows(s) else s for s in suspects if s is not replaced]
+    standing = {s.component for s in suspects[:causes]}
+    apart = [s for s in rest if s.component in standing and s.victim_of is None]
+    return [cause, *apart, *(s for s in rest if s not in apart)], 1 + len(apart)
 
 
 def reach_of(component: str, topology: Topology, load: bool = False) -> list[str]:

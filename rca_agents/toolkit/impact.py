@@ -29,7 +29,10 @@ class Impact:
         precedent = self._precedent(service, field, old, new) if field else None
         if precedent and (risen := self._risen(precedent)) is not None:
             reached = sorted(risen - {service})
-            basis = f"That followed when {describe(precedent)} at {precedent.time:%F %T}Z."
+            basis = (
+                f"That is where latency, errors, CPU or traffic rose after a similar change: "
+                f"{describe(precedent)} at {precedent.time:%F %T}Z."
+            )
         else:
             # A switch or a release can alter how much a service asks of others. A limit cannot.
             behaviour = field is not None and factor(old, new) is None and _is_switch(old, new)

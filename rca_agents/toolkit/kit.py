@@ -16,7 +16,7 @@ from rca_agents.schema.evidence import FINDING_MIME, DrillDown, Reading, Reply, 
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.vocabulary import Family, Signal
 from rca_agents.telemetry.snapshot import Snapshot
-from rca_agents.toolkit.audit import AuditTrail
+from rca_agents.toolkit.audit import REACTION, AuditTrail
 from rca_agents.toolkit.cards import cards, legend, line
 from rca_agents.toolkit.cascade import Cascade
 from rca_agents.toolkit.constraints import Check
@@ -30,6 +30,7 @@ from rca_agents.toolkit.topology import Topology, plain
 _ROWS = 10
 """The readings that one drill-down shows."""
 _NEIGHBOURS = 8
+_CHANGES = 4
 _POINTS = 300
 _CONTEXT = 3
 """A drawn series reaches this many window lengths to each side."""
@@ -215,6 +216,9 @@ class Toolkit:
         lines += [f"  {line(o.reading(), name)}" for o in shown]
         if neighbours:
             lines += self._neighbours(name)
+        if neighbours and signals:
+            recent = [c for c in self.trail.of(name) if c.time >= self._incident.start - REACTION]
+            lines += [f"Change: {self.trail.line(change)}" for change in recent[:_CHANGES]]
         if shown or neighbours:
             lines.append(legend(lines))
         finding = _ShownDrillDown(

@@ -72,9 +72,7 @@ def _suspect(name: str, entry: Judged, topology: Topology, incident: Incident) -
     on_node = bool(topology.hosted(candidate.component))
     reason = describe(lead)
     if candidate.members:
-        reason += (
-            f", on {lead.component} and alike on {len(candidate.members) - 1} more of its pods"
-        )
+        reason += f", on {len(candidate.members)} of its pods, such as {lead.component}"
     return Suspect(
         component=name,
         service=topology.service_of(topology.resolve(name) or name),

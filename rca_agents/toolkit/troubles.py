@@ -106,12 +106,16 @@ class Troubles(dict[str, Trouble]):
         return {
             name
             for name in deepest
-            if all(self[n].onset >= self[name].onset for n in deepest & topology.upstream(name).keys())
+            if all(
+                self[n].onset >= self[name].onset for n in deepest & topology.upstream(name).keys()
+            )
         }
 
     def _relays(self, caller: str, callee: str) -> bool:
         """A caller that only waits may cross its threshold a sample before the callee does."""
-        waits = all(trait.family == "latency" and not trait.inside for trait in self[caller].opening)
+        waits = all(
+            trait.family == "latency" and not trait.inside for trait in self[caller].opening
+        )
         return waits or self[callee].onset <= self[caller].onset
 
 

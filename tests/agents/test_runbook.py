@@ -41,6 +41,15 @@ def test_the_answer_cites_the_runbook_with_what_was_done_and_what_was_not(demo, 
     assert "frontend" in answer.next_action.side_effects[0]
 
 
+def test_the_answer_says_where_the_runbook_leads(demo, runbooks, tmp_path):
+    cell = "1. Find its callers.\n   ```python\n   tk.topology.callers('cart')\n   ```\n"
+    (runbooks / "hot.md").write_text(f"# CPU is saturated\n\n{cell}")
+
+    answer = run_incident(demo.incident, demo.source, Settings(runbooks=runbooks), tmp_path / "run")
+
+    assert answer.runbook.leads_to == ("checkout", "frontend")
+
+
 def test_a_model_sees_the_runbook_and_has_its_other_steps_done(
     demo, runbooks, tmp_path, monkeypatch
 ):

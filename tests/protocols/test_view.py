@@ -65,6 +65,14 @@ def test_long_text_keeps_both_ends_and_says_what_was_cut():
     assert "1949 characters cut" in shown
 
 
+def test_a_table_is_cut_between_its_rows():
+    rows = [f"row {number:03} of the table" for number in range(100)]
+
+    notices = [line for line in cut("\n".join(rows), 500).splitlines() if line not in rows]
+
+    assert len(notices) == 1 and "characters cut" in notices[0]
+
+
 def test_a_secret_is_masked_before_it_can_be_cut_in_two():
     assert "jane.doe" not in cut("mail jane.doe@example.com " + "x " * 100, 24)
 

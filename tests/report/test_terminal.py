@@ -58,7 +58,7 @@ def crowded_record():
 def test_details_give_way_on_a_short_screen_but_not_in_a_pipe():
     text = STYLE.sub("", shown(crowded_record(), force_terminal=True, width=80, height=24))
     assert len(text.splitlines()) <= 22
-    for part in ("cpu_limit 8 → 1", "and 4 that followed", "latency rose", "Page the", "a restart"):
+    for part in ("cpu_limit 8 → 1", "4 changes followed", "latency rose", "Page the", "a restart"):
         assert part in text
     piped = shown(crowded_record(), width=80, height=24)
     for part in ("then 06:40:30", "[cell 1]", "flat throughout", "needs a person"):
@@ -88,7 +88,7 @@ def test_many_best_guesses_share_one_screen_and_are_said_once():
     answer = {"verdict": "inconclusive", "causes": causes, "runbook": None, "next_action": None}
     text = shown(make_record(answer=answer | {"summary": f"Hard to say. Perhaps {reasons}"}))
     assert len(text.splitlines()) <= 24
-    assert "Summary       Hard to say.\n" in text
+    assert "Model says    Hard to say.\n" in text
     assert "Best guess: bad change in s5" in text
     assert "and 3 more, in the report" in text
 

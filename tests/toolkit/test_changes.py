@@ -13,7 +13,7 @@ from rca_agents.toolkit.kit import Toolkit
 
 START = datetime(2026, 5, 4, 10, tzinfo=UTC)
 CALLS = [("web", "api"), ("api", "db"), ("web", "search")]
-USUAL = {"latency_ms": 40.0, "cpu_percent": 20.0}
+USUAL = {"latency_ms": 40.0, "cpu_percent": 20.0, "requests": 100.0}
 DB_FAULT = [
     ("db", "cpu_percent", 12, 30),
     *((c, "latency_ms", 12, 30) for c in ("db", "api", "web")),
@@ -63,8 +63,47 @@ def test_the_change_that_began_it_is_blamed_with_its_chain(tmp_path, calls):
 def test_innocent_changes_leave_a_fault_its_own_kind(tmp_path):
     cause = system(tmp_path, DB_FAULT, DECOYS).survey().suspects[0]
 
-    assert (cause.component, cause.kind, cause.chain) == ("db", "cpu", ())
+    assert (cause.component, cause.kind) == ("db", "cpu")
+    assert [change.field for change in cause.chain] == ["replicas"]
     assert cause.reach == cause.reached == ("api", "web")
+
+
+def test_a_change_to_a_victim_is_innocent_however_well_timed(tmp_path):
+    release = (11, "api", "bo", "version", "1.0", "2.0")
+
+    cause = system(tmp_path, DB_FAULT, [release]).survey().suspects[0]
+
+    assert (cause.component, cause.kind) == ("db", "cpu")
+
+
+def test_the_load_of_retries_is_no_second_fault(tmp_path):
+    storm = [("search", name, 14, 30) for name in USUAL]
+
+    survey = system(tmp_path, [*DB_FAULT, *storm], []).survey()
+
+    assert survey.causes == 1
+    assert {s.component: s.victim_of for s in survey.suspects}["search"] == "db"
+
+
+@pytest.mark.parametrize(("actor", "causes"), [("quota-controller", 1), ("ana", 2)])
+def test_what_a_control_loop_brings_about_is_no_second_fault(tmp_path, actor, causes):
+    squeezed = [("search", name, 16, 30) for name in ("cpu_percent", "latency_ms")]
+    squeeze = (15, "search", actor, "cpu_limit", "4", "3.5")
+
+    tk = system(tmp_path, [*DB_FAULT, *squeezed], [squeeze])
+
+    assert (tk.survey().causes, tk.survey().suspects[0].component) == (causes, "db")
+    assert ("reaction 10:15:00Z search cpu_limit" in str(tk.survey())) == (causes == 1)
+    assert f"{actor} changed cpu_limit of search" in str(tk.examine("search"))
+
+
+def test_someone_who_edits_a_few_settings_after_others_is_no_control_loop(tmp_path):
+    ahead = [(9, "web", "bo", "log_level", "info", "debug"), CULPRIT]
+    again = [(m, name, "ana", "cpu_limit", "4", "5") for m, name in ((11, "web"), (12, "search"))]
+
+    cause = system(tmp_path, DB_FAULT, [*ahead, *again]).survey().suspects[0]
+
+    assert [(change.component, change.actor) for change in cause.chain] == [("db", "ana")]
 
 
 @pytest.mark.parametrize("calls", [CALLS, None])

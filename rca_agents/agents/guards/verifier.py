@@ -61,7 +61,7 @@ def falsehood(claim: Claim, measured: Reading) -> str | None:
         wrong.append("direction")
     change = abs(measured.value - (measured.baseline or 0.0))
     if not _close(claim.value, measured.value, change):
-        wrong.append("value")
+        wrong.append("value during the change")
     if claim.baseline is not None and not (
         _close(claim.baseline, measured.baseline or 0.0, change)
         or abs(claim.baseline - (measured.baseline or 0.0)) <= ROUNDING * change
@@ -69,7 +69,7 @@ def falsehood(claim: Claim, measured: Reading) -> str | None:
         wrong.append("baseline")
     timed = claim.time if measured.direction != "flat" else None
     if timed and (measured.onset is None or abs(timed - measured.onset) > ONSET_TOLERANCE):
-        wrong.append("time")
+        wrong.append(f"time (by more than {ONSET_TOLERANCE.seconds} s)")
     if not wrong:
         return None
     return f"wrong {' and '.join(wrong)}. Measured: {_text(Claim.of(measured))}."

@@ -34,7 +34,8 @@ def command(
 def _score_folder(folder: Path, as_json: bool) -> None:
     from rca_agents.cli import batches
     from rca_agents.evaluation.ablation import is_ablation, read_ablation
-    from rca_agents.evaluation.batch import is_batch, read_batch
+    from rca_agents.evaluation.batch import read_batch
+    from rca_agents.evaluation.batch_folder import is_batch
 
     if is_ablation(folder):
         batches.print_ablation(read_ablation(folder), as_json)

@@ -41,7 +41,6 @@ class Layout:
     """Pieces of canonical tables. A row with a null where a value is due counts as malformed."""
     columns: tuple[tuple[str, str], ...] = ()
     """Which column was taken for which field, where that was a choice."""
-    notes: tuple[str, ...] = ()
     daily: str | None = None
     """The time column, in a format that has files for each day."""
     bulky: bool = False

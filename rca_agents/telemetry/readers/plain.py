@@ -113,11 +113,15 @@ def _untimed_kind(fields: Fields) -> str | None:
 
 def _logs(fields: Fields, frame: pl.DataFrame, reading: Reading) -> Tables:
     times, owners = fields.times(frame, reading), fields.owners(frame, reading)
-    message = fields.text(frame, "message")
+    message, level = fields.text(frame, "message"), fields.text(frame, "level")
+    if level.is_in(["30", "40"]).any():
+        reading.notes.add(
+            "The log levels 30 and 40 were read as INFO and WARN, as pino writes them."
+        )
     logs = {
         "time": times,
         "component": owners,
-        "level": values.log_level(message, fields.text(frame, "level")),
+        "level": values.log_level(message, level),
         "message": message,
         **fields.texts(frame, "trace_id", "span_id"),
     }
@@ -127,6 +131,8 @@ def _logs(fields: Fields, frame: pl.DataFrame, reading: Reading) -> Tables:
 def _spans(fields: Fields, frame: pl.DataFrame, reading: Reading) -> Tables:
     start, owners = fields.times(frame, reading), fields.owners(frame, reading)
     cells = fields.texts(frame, "trace_id", "span_id", "parent_id", "operation", "error", "success")
+    if "status" in (fields.columns.find("error") or "").lower():
+        cells["error"] = cells["error"].replace(["1", "1.0"], "ok")  # OpenTelemetry's; no flag
     spans = {
         **cells,
         "parent_id": values.parent(cells["parent_id"], cells["span_id"]),

@@ -209,7 +209,7 @@ def test_a_mapping_settles_the_rest(tmp_path):
         ("time,service,metric,value\n06:40,a,b,1\n", "'06:40' in column time is not a date"),
         (f"time,who,cpu\n{EPOCH},a,1\n{EPOCH},b,2\n", "cannot tell the component.*--mapping"),
         (f"time,who,metric,value\n{EPOCH},a,cpu,1\n", "cannot tell the component.*--mapping"),
-        (f"time,service,metric,value\n{EPOCH},a,b,c\n", "all 1 rows are malformed"),
+        (f"time,service,metric,value\n{EPOCH},a,b,c\n", "every row is malformed"),
     ],
 )
 def test_what_cannot_be_told_is_an_error(tmp_path, text, said):
@@ -249,3 +249,15 @@ def test_a_changes_values_may_be_objects(tmp_path, old, new):
     change = {"time": EPOCH, "service": "a", "field": "limits", old: {"cpu": 1}, new: {"cpu": 2}}
     snapshot = loaded(tmp_path, {"c.jsonl": json.dumps(change)})
     assert rows(snapshot, "changes", "old", "new") == [('{"cpu": 1}', '{"cpu": 2}')]
+
+
+@pytest.mark.parametrize(
+    ("column", "errors"), [("status.code", [False, False, True]), ("error", [False, True, True])]
+)
+def test_one_is_a_good_status_but_a_set_error_flag(tmp_path, column, errors):
+    text = f"trace_id,span_id,service,start,duration_ms,{column}\n"
+    text += "".join(f"t,s{code},cart,{EPOCH + code},5,{code}\n" for code in range(3))
+
+    spans = loaded(tmp_path, {"spans.csv": text}).table("spans").sort("start").collect()
+
+    assert spans["error"].to_list() == errors
