@@ -74,6 +74,16 @@ def investigate(data: Path, fault: Fault, cache: Path) -> Cost:
         return measure(RCA, "investigate", str(data), *flags, RCA_CACHE_DIR=str(cache))
 
 
+def from_disk(data: Path, fault: Fault) -> Cost:
+    """The page cache may hold the day but not ten times as much, so both sizes go without it."""
+    for path in data.rglob("*.csv"):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    with tempfile.TemporaryDirectory(dir=data.parent) as cache:
+        return investigate(data, fault, Path(cache))
+
+
 def read_csv(data: Path) -> Cost:
     """The time is that of the reading alone, without importing pandas."""
     cost = measure(sys.executable, "-c", _READ_CSV, str(data))
@@ -152,15 +162,17 @@ def benchmark(folder: Path, scale: float, repeats: int, ten_times: bool) -> Iter
     ]
     if ten_times:
         write_day(large, 10 * scale)
-        tenfold = investigate(large, one, folder / "cache-large")
-        costs.append(
-            cost_row("First window, ten times the traffic and series (one run)", tenfold, one)
-        )
+        pairs = [(from_disk(day, one), from_disk(large, one)) for _ in range(repeats)]
+        single, tenfold = (median(list(costs)) for costs in zip(*pairs, strict=True))
+        costs += [
+            cost_row("First window, files read from disk", single, one),
+            cost_row("The same, ten times the traffic and series", tenfold, one),
+        ]
         targets += [
             target_row("Peak GiB on ten times the data", tenfold.peak_bytes / GIB, 2),
             target_row(
                 "Net time on ten times the data / on the day",
-                (tenfold.seconds - start_up.seconds) / net,
+                (tenfold.seconds - start_up.seconds) / (single.seconds - start_up.seconds),
                 10,
             ),
         ]

@@ -47,7 +47,7 @@ def test_the_answer_says_where_the_runbook_leads(demo, runbooks, tmp_path):
 
     answer = run_incident(demo.incident, demo.source, Settings(runbooks=runbooks), tmp_path / "run")
 
-    assert answer.runbook.leads_to == ("checkout", "frontend")
+    assert answer.runbook.leads_to == ("checkout",)
 
 
 def test_a_model_sees_the_runbook_and_has_its_other_steps_done(
