@@ -23,9 +23,10 @@ class Facts:
         return self.toolkit.survey()
 
     def read_ahead(self) -> None:
-        """Measuring any component loads the window, which the verifier will need."""
+        """Measuring anything loads its signal. Most claims cite these two, and logs are dear."""
         for component in self.toolkit.topology.names[:1]:
-            self.toolkit.readings(component)
+            for signal in ("metrics", "spans"):
+                self.toolkit.measure(component, signal, "")
 
     def same(self, one: str, other: str) -> bool:
         """Whether two names are one component, or a pod and its service."""

@@ -1,6 +1,8 @@
 """The entry point: finds the subcommand, and turns every failure into one line."""
 
+import atexit
 import errno
+import gc
 import importlib
 import sys
 import warnings
@@ -12,6 +14,7 @@ from rca_agents.cli import commands
 from rca_agents.errors import InputError, RcaError
 from rca_agents.phrases import without_controls
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _PANELS = {
     "Investigate an incident": ("investigate", "demo", "chat", "resume", "report"),
     "Look at your system": ("doctor", "inspect", "impact", "exec"),
@@ -36,6 +39,10 @@ def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage, and the collector's passes over them, the last
+    # one at exit, would take a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
