@@ -2,7 +2,9 @@
 
 import codecs
 import gzip
+import os
 import re
+import sys
 import zlib
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -15,6 +17,9 @@ from rca_agents.errors import InputError
 from rca_agents.telemetry import limits
 from rca_agents.telemetry.limits import LimitError
 
+_UNCACHED_BYTES = 2 * 2**30
+"""A larger file is dropped from the page cache as it is read. It would push out what the rest of
+the machine needs, and reusing a few pages is faster than filling ever new ones."""
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, which it begins with
     codecs.BOM_UTF32_BE: "utf-32",
@@ -113,7 +118,7 @@ def _decompressed(path: Path, size: int) -> Generator[bytes, None, None]:
     compressed = is_gzip(path)
     with path.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if compressed else file
-        total = 0
+        total, huge = 0, os.fstat(file.fileno()).st_size > _UNCACHED_BYTES
         try:
             while piece := stream.read(size if compressed else _to_line_end(file, size)):
                 total += len(piece)
@@ -124,6 +129,9 @@ def _decompressed(path: Path, size: int) -> Generator[bytes, None, None]:
                         f"size or {limits.MAX_DECOMPRESSED_BYTES // 2**30} GiB. "
                         "If it is telemetry, decompress it first."
                     )
+                if huge and sys.platform == "linux":
+                    behind = max(0, file.tell() - 2 * size)
+                    os.posix_fadvise(file.fileno(), behind, 2 * size, os.POSIX_FADV_DONTNEED)
                 yield piece
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path}: the gzip data is cut or damaged. Copy it again.") from error
