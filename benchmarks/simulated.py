@@ -1,6 +1,6 @@
 """Scores the survey on simulated faults of every kind and level, and prints Markdown.
 
-python benchmarks/simulated.py [--seed 100000] [--repeats 2]
+python benchmarks/simulated.py [--seed 200000] [--repeats 2]
 """
 
 import argparse
@@ -86,7 +86,7 @@ def score(scenario: Scenario) -> Counter[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=200_000)
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     totals: dict[str, Counter[str]] = defaultdict(Counter)
