@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from math import ceil
 from pathlib import Path
 from typing import Literal
 
@@ -40,8 +41,8 @@ class Prompt:
     """The shared state and the request. Like the opening, it is never trimmed."""
 
     def tokens(self, parts: list[str], output: type[BaseModel]) -> int:
-        size = len(self.system) + _schema_size(output) + sum(map(len, parts))
-        return size // CHARACTERS_PER_TOKEN
+        size = _size([self.system, *parts]) + _schema_size(output)
+        return ceil(size / CHARACTERS_PER_TOKEN)
 
     def fit(self, tokens: int, output: type[BaseModel]) -> list[str]:
         """Old steps shrink to a line, then go; the latest is cut only if that is not enough."""
@@ -49,11 +50,16 @@ class Prompt:
         texts = [entry.text for entry in self.history]
         for shorter in ([entry.brief for entry in self.history], [""] * len(texts)):
             for index in range(len(texts) - 1):
-                if sum(map(len, texts)) > room:
+                if _size(texts) > room:
                     texts[index] = shorter[index]
-        if texts and sum(map(len, texts)) > room:
+        if texts and _size(texts) > room:
             texts[-1] = view.cut(texts[-1], max(room - 100, _SHORTEST_ENTRY))
         return [part for part in (self.opening, *texts, self.closing) if part]
+
+
+def _size(parts: list[str]) -> int:
+    """With the blank line that follows each when it is sent."""
+    return sum(len(part) + 2 for part in parts if part)
 
 
 def for_controller(record: Record, facts: Facts) -> Prompt:

@@ -1,0 +1,12 @@
+from rca_agents.agents.model_roles import Cell
+from rca_agents.agents.prompting import CHARACTERS_PER_TOKEN, Prompt
+from rca_agents.models.reply_format import sketch
+from rca_agents.protocols.view import Entry
+
+
+def test_many_short_steps_fit_with_the_blank_lines_between_them():
+    prompt = Prompt("system", "opening", [Entry("a step", "step")] * 2_000, "closing")
+
+    sent = "\n\n".join([prompt.system, sketch(Cell), *prompt.fit(2_000, Cell)])
+
+    assert 1_900 < len(sent) / CHARACTERS_PER_TOKEN <= 2_000
