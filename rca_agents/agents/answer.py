@@ -93,9 +93,7 @@ def _cause(
         (s for s in survey.suspects if facts.same(s.component, proposed.component)), None
     )
     known = facts.toolkit.resolve(proposed.component) or proposed.component
-    chain, change = suspect.chain if suspect else (), None
-    if suspect and suspect.kind == "change":
-        change, chain = chain[0], chain[1:]
+    change, chain = (suspect.trigger, suspect.reactions) if suspect else (None, ())
     if proposed.kind != "change":
         change = None
     elif dated := [

@@ -40,7 +40,7 @@ def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 def main() -> None:
     # Imports make many objects and little garbage, and the collector's passes over them, the last
-    # one at exit, would take a quarter of a short command's time.
+    # one at exit, would slow every short command.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"

@@ -1,9 +1,12 @@
 """The flags that settle how telemetry files are read."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from rca_agents.cli.options import flag
+
+if TYPE_CHECKING:
+    from rca_agents.schema.source import FileSource
 
 Timezone = Annotated[str | None, flag("Files", "ZONE", "Of times without a zone (UTC).")]
 DateOrder = Annotated[
@@ -12,3 +15,13 @@ DateOrder = Annotated[
 MappingFile = Annotated[
     Path | None, flag("Files", "FILE", "Names the files' columns and units, in TOML.")
 ]
+
+
+def file_source(
+    path: Path, timezone: Timezone, date_order: DateOrder, mapping: MappingFile
+) -> "FileSource":
+    """A run stores this, and may be resumed from another working directory."""
+    from rca_agents.schema.source import FileSource
+
+    mapping = mapping.resolve() if mapping else None
+    return FileSource(root=path, timezone=timezone, date_order=date_order, mapping=mapping)

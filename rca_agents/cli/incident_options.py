@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rca_agents.cli.file_options import DateOrder, MappingFile
+from rca_agents.cli.file_options import DateOrder, MappingFile, file_source
 from rca_agents.cli.live_options import with_sources
 from rca_agents.cli.options import flag, option_group
 from rca_agents.errors import InputError
@@ -54,7 +54,6 @@ def _request(
         raise InputError("Give either a PATH of telemetry, or live sources such as --prometheus.")
 
     from rca_agents.runners.request import incident_from
-    from rca_agents.schema.source import FileSource
 
     incident = incident_from(
         start,
@@ -70,9 +69,7 @@ def _request(
 
         return Request(incident, partial(fetch, sources))
     assert path is not None
-    mapping = mapping.resolve() if mapping else None
-    source = FileSource(root=path, timezone=timezone, date_order=date_order, mapping=mapping)
-    return Request(incident, source)
+    return Request(incident, file_source(path, timezone, date_order, mapping))
 
 
 with_request = option_group("request", _request)

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from rca_agents.cli.file_options import file_source
 from rca_agents.cli.options import flag, option_group
 from rca_agents.errors import InputError
 
@@ -70,7 +71,6 @@ def telemetry_from(
     mapping: Path | None,
 ) -> "Telemetry | None":
     """For the servers, which learn each window later."""
-    from rca_agents.schema.source import FileSource
     from rca_agents.telemetry.live.fetch import fetch
     from rca_agents.telemetry.mapping import mapping_of
 
@@ -81,12 +81,7 @@ def telemetry_from(
     if path and not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     if path:
-        source = FileSource(
-            root=path.resolve(),
-            timezone=timezone,
-            date_order=date_order,
-            mapping=mapping and mapping.resolve(),
-        )
+        source = file_source(path.resolve(), timezone, date_order, mapping)
         mapping_of(source)  # so that a mistake in it shows now, and not at the first incident
         return source
     return partial(fetch, sources) if sources else None

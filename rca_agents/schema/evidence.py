@@ -92,6 +92,14 @@ class Suspect(Frozen):
     reached: tuple[str, ...] = ()
     """Those of them that are abnormal."""
 
+    @property
+    def trigger(self) -> Change | None:
+        return self.chain[0] if self.chain and self.kind == "change" else None
+
+    @property
+    def reactions(self) -> tuple[Change, ...]:
+        return self.chain[1:] if self.trigger else self.chain
+
 
 class Survey(Frozen):
     type: Literal["survey"] = "survey"

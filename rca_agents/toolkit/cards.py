@@ -13,17 +13,20 @@ _ROOM = 4_200
 _DETAIL = 120
 _CHAIN = 4
 _LEGEND = {
-    "own_time": "own_time: time not spent waiting for callees",
-    "gap_": "gap_from, gap_to: network time on the link with that caller or callee",
-    "own_errors": "own_errors: requests that failed here, with no failing callee",
-    "failed_calls": "failed_calls: its inner spans that failed, with no failing child",
-    "unanswered": "unanswered: calls to it that failed and left no span of it",
-    "skipped": "skipped: requests that lack this usual step",
-    "template": "template: lines of one log statement",
-    "sequence": "sequence: how often a log statement lacks its usual successor",
-    "unlogged": "unlogged: requests that lack a log line they usually write",
-    "reporting": "reporting: 1 while it sends metrics",
+    "`own_time": "own_time: time not spent waiting for callees",
+    "`gap_": "gap_from, gap_to: network time on the link with that caller or callee",
+    "`own_errors": "own_errors: requests that failed here, with no failing callee",
+    "`failed_calls": "failed_calls: its inner spans that failed, with no failing child",
+    "`unanswered": "unanswered: calls to it that failed and left no span of it",
+    "`skipped": "skipped: requests that lack this usual step",
+    "`template": "template: lines of one log statement",
+    "`sequence": "sequence: how often a log statement lacks its usual successor",
+    "`unlogged": "unlogged: requests that lack a log line they usually write",
+    "`reporting": "reporting: 1 while it sends metrics",
+    ", score ": "scores run from 0 to 1",
+    "  reaction ": "reaction: what automation did about the fault, so no cause",
 }
+"""By the text that calls for each."""
 
 
 def line(reading: Reading, owner: str) -> str:
@@ -47,11 +50,7 @@ def line(reading: Reading, owner: str) -> str:
 def legend(lines: Iterable[str]) -> str:
     """What the numbers are, and the toolkit's own names among those shown."""
     shown = "\n".join(lines)
-    terms = [text for prefix, text in _LEGEND.items() if f"`{prefix}" in shown]
-    terms += ["scores run from 0 to 1"] * (", score " in shown)
-    terms += ["reaction: what automation did about the fault, so no cause"] * (
-        "  reaction " in shown
-    )
+    terms = [text for sign, text in _LEGEND.items() if sign in shown]
     return f"Key: {'; '.join(['baseline -> typical value during the change', *terms])}."
 
 
@@ -94,9 +93,9 @@ def _card(rank: int, suspect: Suspect, brief: bool) -> list[str]:
     readings = suspect.readings[: 1 if brief else None]
     shown = suspect.chain[: 1 if brief else _CHAIN]
     chain = [
-        f"  {'reaction' if index or suspect.kind != 'change' else 'change'} {c.time:%H:%M:%SZ} "
+        f"  {'change' if c is suspect.trigger else 'reaction'} {c.time:%H:%M:%SZ} "
         f"{c.component} {c.field}: {c.old} -> {c.new}" + (f", by {c.actor}" if c.actor else "")
-        for index, c in enumerate(shown)
+        for c in shown
     ]
     if more := len(suspect.chain) - len(shown):
         chain.append(f"  and {count(more, 'more reaction')}")

@@ -103,7 +103,7 @@ class Questions:
         if survey.verdict != "fault" or not suspects:
             return 0.0, ""
         suspect, is_cause = suspects[0], suspects[0] in survey.suspects[: survey.causes]
-        for change in suspect.chain[: suspect.kind == "change"]:
+        if change := suspect.trigger:
             back = (factor(change.old, change.new) or 0) * (factor(change.new, new) or 0) < 0
             if change.field == action.key and (new in ((change.old or "").lower(), None) or back):
                 return 3.0, f"It undoes the cause ({describe(change)})"

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rca_agents.cli.file_options import DateOrder, MappingFile, Timezone
+from rca_agents.cli.file_options import DateOrder, MappingFile, Timezone, file_source
 from rca_agents.cli.options import Json, MemoryLimit, UnsafeNoSandbox, flag, parse_size
 from rca_agents.errors import InputError
 
@@ -36,7 +36,6 @@ def command(
     from rca_agents.sandbox.kernel import Kernel
     from rca_agents.sandbox.watcher import MemoryBudget
     from rca_agents.schema.settings import Settings
-    from rca_agents.schema.source import FileSource
     from rca_agents.toolkit.preamble import preamble
 
     if timeout is not None and not timeout > 0:
@@ -47,9 +46,7 @@ def command(
     chosen = isolation.available()
     isolation.require(chosen, unsafe_no_sandbox)
 
-    mapping = mapping.resolve() if mapping else None
-    source = FileSource(root=path, timezone=timezone, date_order=date_order, mapping=mapping)
-    snapshot, incident = _open(source, start, end)
+    snapshot, incident = _open(file_source(path, timezone, date_order, mapping), start, end)
     with Kernel(
         {"snapshot": snapshot.path},
         preamble("telemetry/snapshot", incident),
