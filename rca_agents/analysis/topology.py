@@ -2,12 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from ipaddress import IPv4Address, IPv6Address
 
+from rca_agents.telemetry.addresses import addresses_in
 from rca_agents.telemetry.snapshot import Snapshot
 
 _SHORTEST_NAME = 2
+# A name begins and ends where no word goes on, so it is a run of these tokens.
+_TOKEN = re.compile(r"[\w-]+|.", re.DOTALL)
+_WORD = re.compile(r"[\w-]")
+
+_Endpoint = tuple[IPv4Address | IPv6Address, str | None]
 
 
 class Topology:
@@ -15,8 +22,10 @@ class Topology:
         self,
         components: Iterable[tuple[str, str | None, str | None]],
         calls: Iterable[tuple[str, str]],
+        addresses: Iterable[tuple[str, str]] = (),
     ) -> None:
-        """`components` are names, each with its service and node."""
+        """`components` are names with their service and node; `addresses`, names with their own."""
+        self._addresses = set(addresses)
         rows = sorted(components, key=lambda row: row[0])
         self.calls = sorted({(caller, callee) for caller, callee in calls if caller != callee})
         self._service = {name: service or name for name, service, _ in rows}
@@ -41,7 +50,8 @@ class Topology:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Topology":
-        return cls(*(snapshot.table(t).collect().iter_rows() for t in ("components", "calls")))
+        tables = ("components", "calls", "addresses")
+        return cls(*(snapshot.table(table).collect().iter_rows() for table in tables))
 
     @cached_property
     def names(self) -> list[str]:
@@ -124,19 +134,57 @@ class Topology:
         return alike[0] if len(alike) == 1 else None
 
     def named_in(self, text: str) -> list[str]:
-        """The components that a text names, in its order."""
-        known = self._by_lower_case
-        return list(dict.fromkeys(known[name] for name in self._pattern.findall(text.lower())))
+        """The components that a text names, by their names or addresses, in its order."""
+        text = text.lower()
+        found = list(self._names_in(text))
+        for start, ip, port in addresses_in(text) if self._by_address else ():
+            if owner := self._by_address.get((ip, port)) or self._by_address.get((ip, None)):
+                found.append((start, owner))
+        return list(dict.fromkeys(name for _, name in sorted(found)))
+
+    def _names_in(self, text: str) -> Iterator[tuple[int, str]]:
+        """The longest name that begins at each place, and that no word adjoins."""
+        end = 0
+        for token in _TOKEN.finditer(text):
+            start, lengths = token.start(), self._lengths.get(token[0])
+            if not lengths or start < end or (start and _WORD.match(text, start - 1)):
+                continue
+            for length in lengths:
+                name = self._by_lower_case.get(text[start : start + length])
+                if name and not _WORD.match(text, start + length):
+                    end = start + length
+                    yield start, name
+                    break
 
     @cached_property
     def _by_lower_case(self) -> dict[str, str]:
         return {name.lower(): name for name in self.names if len(name) >= _SHORTEST_NAME}
 
     @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        longest_first = sorted(self._by_lower_case, key=len, reverse=True)
-        names = "|".join(map(re.escape, longest_first)) or "(?!)"
-        return re.compile(rf"(?<![\w-])(?:{names})(?![\w-])")
+    def _lengths(self) -> dict[str, list[int]]:
+        """For each token, the lengths of the names that begin with it, the longest first."""
+        lengths = defaultdict(set)
+        for name in self._by_lower_case:
+            lengths[_TOKEN.findall(name)[0]].add(len(name))
+        return {token: sorted(found, reverse=True) for token, found in lengths.items()}
+
+    @cached_property
+    def _by_address(self) -> dict[_Endpoint, str | None]:
+        owners: dict[_Endpoint, set[str]] = defaultdict(set)
+        for name, address in self._addresses:
+            for _, ip, port in addresses_in(address) if name in self._known else ():
+                if port:
+                    owners[ip, port].add(name)
+                if not (ip.is_loopback or ip.is_unspecified):
+                    owners[ip, None].add(name)
+        return {address: self._whole(names) for address, names in owners.items()}
+
+    def _whole(self, names: set[str]) -> str | None:
+        """The one of them, their one service, or the node among them that hosts the others."""
+        services = set(map(self.service_of, names))
+        nodes = {self.node_of(name) or name for name in names}
+        wholes = (names, services, nodes if nodes <= names else set())
+        return next((min(whole) for whole in wholes if len(whole) == 1), None)
 
 
 def plain(name: str) -> str:

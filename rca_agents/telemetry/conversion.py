@@ -25,6 +25,7 @@ _DUE = {
     "changes": ("time", "component"),
     "components": ("name",),
     "calls": ("caller", "callee"),
+    "addresses": ("component", "address"),
     "objects": ("name",),
 }
 

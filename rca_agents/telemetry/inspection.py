@@ -77,7 +77,7 @@ class Inspection(Frozen):
             tables = [
                 table
                 for table in file.rows
-                if table not in file.format and table not in ("components", "objects")
+                if table not in file.format and table not in ("components", "addresses", "objects")
             ]
             renamed = ", ".join(
                 f"{f} = {column}" for f, column in file.columns.items() if f != column

@@ -18,8 +18,8 @@ NAMING = ("component", "caller", "callee")
 class Part:
     """One source's tables, with its own names in their `component` column.
 
-    `tables` has any of metrics, spans, logs, changes, components and calls, with the columns of
-    docs/architecture.md. A column that is not known may be left out.
+    `tables` has any of metrics, spans, logs, changes, components, calls and addresses, with the
+    columns of docs/architecture.md. A column that is not known may be left out.
     """
 
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
@@ -64,7 +64,8 @@ def join(parts: Sequence[Part], aliases: Mapping[str, str]) -> Part:
         aliased = {name_key(old): new for old, new in names.items() if old in aliases}
         service_names = aliased | {name_key(name): name for name in names.values()} | service_names
         for name, table in part.tables.items():
-            frames[name].append(renamed(table, names | moved if name == "calls" else moved))
+            of_services = name in ("calls", "addresses")
+            frames[name].append(renamed(table, names | moved if of_services else moved))
     joined.tables = {name: pl.concat(tables) for name, tables in frames.items()}
     services = {who.component: who.service or who.component for who in joined.identities}
     rows = [(name, services[name], nodes.get(name)) for name in sorted(services)]

@@ -20,7 +20,7 @@ from rca_agents.telemetry.writer import time_column, write_part
 # only rows that lie within one block of one file are compared.
 MAX_COMPARED_ROWS = 2_000_000
 _ROW = pl.struct(pl.all()).hash()
-_NAMING: dict[str, tuple[str, ...]] = dict.fromkeys(SIGNALS, ("component",)) | {
+_NAMING: dict[str, tuple[str, ...]] = dict.fromkeys((*SIGNALS, "addresses"), ("component",)) | {
     "calls": ("caller", "callee"),
     "components": ("name", "service", "node"),
 }

@@ -41,6 +41,7 @@ TABLES: dict[str, pl.Schema] = {
     ),
     "components": pl.Schema({"name": _TEXT, "service": _TEXT, "node": _TEXT}),
     "calls": pl.Schema({"caller": _TEXT, "callee": _TEXT}),
+    "addresses": pl.Schema({"component": _TEXT, "address": _TEXT}),  # an IP, perhaps with a port
     "objects": pl.Schema(
         {
             "time": TIME,  # when it was read, where that is known

@@ -55,17 +55,21 @@ def _span(record: Mapping[str, Any]) -> Span:
     tags = record.get("tags") or {}
     remote = (record.get("remoteEndpoint") or {}).get("serviceName")
     calls = record.get("kind") in ("CLIENT", "PRODUCER")
+    local = record["localEndpoint"]
+    port = f":{local['port']}" if local.get("port") and not calls else ""
+    hosts = local.get("ipv4"), local.get("ipv6") and f"[{local['ipv6']}]"
     return Span(
         hex_id(record["traceId"]) or "",
         hex_id(record["id"]) or "",
         hex_id(record.get("parentId")),
-        identify(tags | {"service.name": record["localEndpoint"]["serviceName"]}, Labels()),
+        identify(tags | {"service.name": local["serviceName"]}, Labels()),
         text_of(record.get("name") or ""),
         microseconds(record["timestamp"]),
         float(record.get("duration") or 0) / 1000,
         # The tag marks a failure even with no text.
         str(tags.get("error", "false")).lower() != "false" or failed(tags),
         peer_of({"peer.service": remote} | tags) if calls else None,
+        addresses=tuple(f"{host}{port}" for host in hosts if host),
     )
 
 

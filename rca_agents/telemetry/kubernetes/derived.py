@@ -1,10 +1,11 @@
-"""The components, calls, changes and log lines that follow from a cluster's objects."""
+"""The components, addresses, calls, changes and log lines that follow from a cluster's objects."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
 
+from rca_agents.telemetry.addresses import addresses_in
 from rca_agents.telemetry.kubernetes.addresses import addresses_of, service_at
 from rca_agents.telemetry.kubernetes.cluster import Cluster
 from rca_agents.telemetry.kubernetes.events import ROLLOUT
@@ -36,9 +37,13 @@ def _frame(table: str, rows: list[tuple[object, ...]]) -> pl.DataFrame:
 def _topology(cluster: Cluster) -> Iterator[_Row]:
     for node in cluster.all("Node"):
         yield "components", (node.name, node.name, None)
+        yield from _addresses(node.name, node.status.get("addresses"))
     for workload in cluster.workloads:
         for pod in workload.pods:
             yield "components", (pod.name, workload.name, pod.spec.get("nodeName"))
+            # A pod that has ended still shows its address, which another may have by now.
+            if pod.status.get("phase") not in ("Succeeded", "Failed"):
+                yield from _addresses(pod.name, pod.status.get("podIP"), pod.status.get("podIPs"))
         if not workload.pods:
             yield "components", (workload.name, workload.name, None)
         for address in addresses_of(workload):
@@ -48,6 +53,13 @@ def _topology(cluster: Cluster) -> Iterator[_Row]:
     for service in cluster.all("Service"):
         if service.spec.get("selector") and (name := component_of(cluster, service)):
             yield "components", (name, name, None)
+            yield from _addresses(
+                name, service.spec.get("clusterIP"), service.spec.get("clusterIPs")
+            )
+
+
+def _addresses(component: str, *fields: object) -> Iterator[_Row]:
+    return (("addresses", (component, str(ip))) for _, ip, _ in addresses_in(str(fields)))
 
 
 def _history(cluster: Cluster) -> Iterator[_Row]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
+from rca_agents.telemetry.addresses import address_table
 from rca_agents.telemetry.joining import Part, join
 from rca_agents.telemetry.readers import otlp
 from rca_agents.telemetry.readers.jaeger_json import spans_of
@@ -21,7 +22,7 @@ _OTLP_KEYS = ("resourceSpans", "resourceLogs", "resourceMetrics", "batches")
 
 class Export(NamedTuple):
     tables: dict[str, pl.DataFrame]
-    """Those of spans, logs, metrics and components that have rows."""
+    """Those of spans, logs, metrics, components and addresses that have rows."""
     skipped: int
     """Malformed records."""
 
@@ -71,7 +72,8 @@ def read_export(documents: Iterable[Any]) -> Export:
             for resource, record in otlp.records(document, "Metrics"):
                 with skipping():
                     metrics.add(record, owners.of(resource), resource)
-    logs = Part({"logs": logs_table(lines)}, {line.who for line in lines})
+    tables = {"logs": logs_table(lines), "addresses": address_table(owners.addresses)}
+    logs = Part(tables, {line.who for line in lines})
     joined = join([traces_part(spans), metrics.part(), logs], {})
     return Export({name: table for name, table in joined.tables.items() if table.height}, skipped)
 

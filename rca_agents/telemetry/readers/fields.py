@@ -1,10 +1,12 @@
 """The fields of an ordinary table: its times, its components and its other text."""
 
 import re
+from functools import cached_property
 
 import polars as pl
 
 from rca_agents.errors import InputError
+from rca_agents.telemetry.addresses import OWN_KEYS, VAGUE_KEYS, address_table, addresses_in
 from rca_agents.telemetry.mapping import Field, Rule
 from rca_agents.telemetry.readers.columns import Columns
 from rca_agents.telemetry.readers.layout import Reading, Tables
@@ -15,6 +17,7 @@ OWNERS: tuple[Field, ...] = ("component", "service", "node")
 # Such a column names a row's owner if nothing else does, but not the service of a pod: the
 # containers of many services are all called `server`.
 _NOT_A_SERVICE = re.compile(r"(?i).*container.*|job")
+_NEARLY_ALL = 0.9
 
 
 class Fields:
@@ -71,14 +74,46 @@ class Fields:
         return pl.repeat(self.rule.component or self.origin.writer, frame.height, eager=True)
 
     def stated(self, frame: pl.DataFrame, owners: pl.Series, times: pl.Series) -> Tables:
-        """The service and the node that rows give beside their component."""
+        """The service, the node and the address that rows give beside their component."""
+        tables = self.addresses(frame, owners)
         service = self.columns.find("service")
         fields: list[Field] = ["node"] if self.has("node") else []
         if service and self.has("component") and not _NOT_A_SERVICE.fullmatch(service):
             fields.append("service")
         if not fields:
-            return {}
+            return tables
         stated = pl.DataFrame({"name": owners, **self.texts(frame, *fields)})
         if "node" in fields:
             stated = stated.with_columns(pl.when(pl.col("node") != pl.col("name")).then("node"))
-        return {"components": stated.filter(times.is_not_null())}
+        return tables | {"components": stated.filter(times.is_not_null())}
+
+    @cached_property
+    def address_columns(self) -> dict[str, bool]:
+        """Each column of addresses, to whether its name says that they are the rows' own."""
+        sample, named = self.table.sample, Columns(self.table.sample.columns, {}).named
+        return {
+            column: name in OWN_KEYS
+            for name in (*OWN_KEYS, *VAGUE_KEYS)
+            if (column := named(name)) and any(addresses_in(" ".join(sample[column].drop_nulls())))
+        }
+
+    def addresses(self, frame: pl.DataFrame, owners: pl.Series, *, listed: bool = False) -> Tables:
+        """From the first column that holds the owners' own. `listed` rows describe their owner."""
+        for column, is_own in self.address_columns.items():
+            if column not in frame:
+                continue
+            pairs = pl.DataFrame({"owner": owners, "address": frame[column]}).drop_nulls()
+            pairs = pairs.unique() if is_own or listed else _steady(pairs)
+            if (table := address_table(pairs.iter_rows())).height:
+                return {"addresses": table}
+        return {}
+
+
+def _steady(pairs: pl.DataFrame) -> pl.DataFrame:
+    """An own address is on nearly all of its owner's rows, and differs between owners."""
+    counts = pairs.group_by("owner", "address").len()
+    usual = counts.filter(pl.col("len") >= _NEARLY_ALL * pl.col("len").sum().over("owner"))
+    # An owner's first row agrees with itself, whoever's address it holds.
+    agreeing, repeats = usual["len"].sum() - usual.height, len(pairs) - pairs["owner"].n_unique()
+    is_own = agreeing > repeats / 2 and usual["address"].n_unique() > 1
+    return usual.drop("len") if is_own else pairs.clear()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rca_agents.telemetry.addresses import own_addresses
 from rca_agents.telemetry.identity import Identity, identify
 from rca_agents.telemetry.readers.json_values import hex_id, microseconds, text_of
 from rca_agents.telemetry.readers.traces import Span, event_line, failed, peer_of, version_of
@@ -14,7 +15,8 @@ def spans_of(trace: Mapping[str, Any], own: Labels) -> list[Span]:
     spans = []
     for span in trace["spans"] or ():
         process = span.get("process")
-        who, version, declared = _owner(process, own) if process else owners[span["processID"]]
+        owner = _owner(process, own) if process else owners[span["processID"]]
+        who, version, declared, addresses = owner
         trace_id, span_id = hex_id(span["traceID"]) or "", hex_id(span["spanID"]) or ""
         tags = _pairs(span.get("tags"))
         references = [r for r in span.get("references") or () if hex_id(r["traceID"]) == trace_id]
@@ -39,6 +41,7 @@ def spans_of(trace: Mapping[str, Any], own: Labels) -> list[Span]:
                 [line for line in events if line],
                 version=version,
                 declared=declared,
+                addresses=addresses,
             )
         )
     return spans
@@ -48,6 +51,13 @@ def _pairs(tags: Iterable[Mapping[str, Any]] | None) -> dict[str, Any]:
     return {tag["key"]: tag.get("value") for tag in tags or ()}
 
 
-def _owner(process: Mapping[str, Any], own: Labels) -> tuple[Identity, str | None, str]:
+def _owner(
+    process: Mapping[str, Any], own: Labels
+) -> tuple[Identity, str | None, str, tuple[str, ...]]:
     tags = _pairs(process.get("tags")) | {"service.name": process["serviceName"]}
-    return identify(tags, own), version_of(tags), text_of(process["serviceName"])
+    return (
+        identify(tags, own),
+        version_of(tags),
+        text_of(process["serviceName"]),
+        own_addresses(tags),
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from rca_agents.telemetry.addresses import own_addresses
 from rca_agents.telemetry.identity import Identity, identify
 from rca_agents.telemetry.readers.json_values import hex_id, microseconds, text_of
 from rca_agents.telemetry.readers.lines import Line, line_from
@@ -59,10 +60,13 @@ class Owners:
 
     def __init__(self) -> None:
         self._last: tuple[object, Identity] = (None, Identity())
+        self.addresses: set[tuple[str, str]] = set()
+        """Each component so far, with an address of its own."""
 
     def of(self, resource: Mapping[str, Any]) -> Identity:
         if self._last[0] is not resource:
             self._last = resource, identify(resource, Labels())
+            self.addresses.update((self._last[1].component, a) for a in own_addresses(resource))
         return self._last[1]
 
 

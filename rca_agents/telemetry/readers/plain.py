@@ -67,6 +67,7 @@ def recognise(table: Table, rule: Rule, origin: Origin) -> Layout | None:
         if kind == "logs":
             frame = with_errors(frame, fields.columns.find("message"), used)
         tables = converters[kind](frame, reading)
+        used.update(fields.address_columns if "addresses" in tables else ())
         if kind in ("metrics", "wide metrics"):
             used.update(metrics.labels, metrics.series(frame) if kind == "wide metrics" else ())
         if kind != "components":
@@ -126,7 +127,7 @@ def _untimed_kind(fields: Fields) -> str | None:
         return "calls"
     columns = fields.columns
     listed = {_listed_name(fields), *_ids(fields), columns.find("service"), columns.find("node")}
-    known = len(listed - {None})
+    known = len({*listed, *fields.address_columns} - {None})
     called = stated == "components" or "component" in fields.origin.title.lower()
     # With many more columns, it is telemetry whose time column has a name unknown to us.
     return "components" if known > 1 and (called or known == len(fields.table.columns)) else None
@@ -215,7 +216,8 @@ def _components(fields: Fields, frame: pl.DataFrame, reading: Reading) -> Tables
     names = frame[listed] if listed else fields.text(frame, *OWNERS)
     for column in _ids(fields):
         reading.aliases |= _aliases(frame[column], names)
-    return {"components": pl.DataFrame({"name": names, **fields.texts(frame, "service", "node")})}
+    components = pl.DataFrame({"name": names, **fields.texts(frame, "service", "node")})
+    return {"components": components, **fields.addresses(frame, names, listed=True)}
 
 
 def _aliases(ids: pl.Series, names: pl.Series) -> dict[str, str]:

@@ -76,6 +76,7 @@ class Metrics:
         """The columns that are neither keys nor words."""
         columns = self._fields.columns
         keys = {*columns.candidates("time"), columns.find("date"), *map(columns.find, OWNERS)}
+        keys.update(self._fields.address_columns)
         others = (
             c
             for c in frame.columns

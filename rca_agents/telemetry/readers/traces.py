@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rca_agents.telemetry.addresses import address_table
 from rca_agents.telemetry.identity import Identity, name_key, without_port
 from rca_agents.telemetry.inferred.changes import releases
 from rca_agents.telemetry.joining import Part
@@ -33,6 +34,8 @@ class Span(NamedTuple):
     """Of the service that sent it."""
     declared: str = ""
     """The service's name as it was sent, by which a server is searched."""
+    addresses: tuple[str, ...] = ()
+    """Of the process that sent it."""
 
 
 def failed(tags: Mapping[str, object]) -> bool:
@@ -85,6 +88,7 @@ def traces_part(spans: Iterable[Span]) -> Part:
     table = pl.DataFrame(rows, schema, orient="row").with_columns(pl.col("start").cast(TIME))
     events = [line for span in unique for line in span.events]
     tables = {"spans": table, "logs": logs_table(events), "changes": _releases(unique)}
+    tables["addresses"] = address_table((s.who.component, a) for s in unique for a in s.addresses)
     return Part(tables, {span.who for span in unique})
 
 
@@ -108,6 +112,7 @@ def _peer_spans(spans: Sequence[Span]) -> list[Span]:
             who=Identity(service=span.peer),
             events=(),
             version=None,
+            addresses=(),
         )
         for span in calls
         if span.peer and span.peer not in answering and name_key(span.peer) not in traced

@@ -181,7 +181,7 @@ def _has_data(part: Part, incident: Incident) -> bool:
     return any(
         _during(table.lazy(), name, incident) if name in SIGNALS else table.height
         for name, table in part.tables.items()
-        if name not in ("components", "calls")
+        if name not in ("components", "calls", "addresses")
     )
 
 

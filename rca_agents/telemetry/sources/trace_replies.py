@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rca_agents.phrases import count
+from rca_agents.telemetry.addresses import own_addresses
 from rca_agents.telemetry.identity import Identity, identify
 from rca_agents.telemetry.joining import Part
 from rca_agents.telemetry.readers import otlp
@@ -50,7 +51,9 @@ class TraceReader:
                 self._malformed.add(hash(str(record)))
                 continue
             declared = text_of(resource.get("service.name") or "")
-            span = span._replace(version=version_of(resource), declared=declared)
+            span = span._replace(
+                version=version_of(resource), addresses=own_addresses(resource), declared=declared
+            )
             traces[span.trace_id].append(span)
         return list(traces.values())
 
