@@ -13,7 +13,16 @@ import polars as pl
 
 from rca_agents.telemetry.components import service_of
 from rca_agents.telemetry.kubernetes.events import Event, event_from, subject_of
-from rca_agents.telemetry.kubernetes.resource import Json, Resource, age_of, dig, instant
+from rca_agents.telemetry.kubernetes.resource import (
+    Json,
+    Resource,
+    age_of,
+    claims_of,
+    dig,
+    grouped,
+    instant,
+    selects,
+)
 from rca_agents.telemetry.kubernetes.stored import CLUSTER_WIDE, WORKLOADS, template_of
 
 _Key = tuple[str, str, str]  # kind, namespace and name
@@ -64,9 +73,11 @@ class Cluster:
         self._objects = _merged(bodies)
         self.bodies = [resource.body for resource in self._objects.values()]
         self._objects |= _known_by_events(self._objects.values())
-        self._by_kind: dict[str, list[Resource]] = defaultdict(list)
+        self._by_kind: dict[tuple[str, str | None], list[Resource]] = defaultdict(list)
         for resource in self._objects.values():
-            self._by_kind[resource.kind].append(resource)
+            for namespace in (None, resource.namespace):
+                self._by_kind[resource.kind, namespace].append(resource)
+        self._behind: dict[Resource, list[Workload]] = {}
         self._owners: dict[_Key, Workload] = {}
         self._workloads: dict[_Key, Workload] = {}
         self.read_at = read_at or self._printed_at()
@@ -84,8 +95,7 @@ class Cluster:
         return iter(self._objects.values())
 
     def all(self, kind: str, namespace: str | None = None) -> list[Resource]:
-        found = self._by_kind.get(kind, [])
-        return found if namespace is None else [r for r in found if r.namespace == namespace]
+        return self._by_kind.get((kind, namespace), [])
 
     def get(self, kind: str, namespace: str, name: str) -> Resource | None:
         return self._objects.get((kind, "" if kind in CLUSTER_WIDE else namespace, name))
@@ -151,15 +161,39 @@ class Cluster:
 
     def behind(self, service: Resource) -> list[Workload]:
         """The workloads whose pods a Service selects, or would if they existed."""
+        if service not in self._behind:
+            self._behind[service] = self._selected(service)
+        return self._behind[service]
+
+    def _selected(self, service: Resource) -> list[Workload]:
         selector = service.spec.get("selector")
         if not selector:
             return []
-        key, value = next(iter(selector.items()))
-        candidates = self._labelled.get((service.namespace, key, value), ())
-        found = [w for w in candidates if any(selector.items() <= s.items() for s in w.label_sets)]
+        found = self.matching(service.namespace, {"matchLabels": selector})
         # A listing shows no labels, and then the name is all there is to go by.
         namesake = self.workload_named(service.namespace, service.name)
         return found or ([namesake] if namesake and not namesake.label_sets else [])
+
+    def matching(self, namespace: str, selector: Json) -> list[Workload]:
+        """The workloads whose pods a LabelSelector selects."""
+        wanted = ((), *selector.get("matchLabels", {}).items())
+        fewest = min((self._labelled.get((namespace, *label), []) for label in wanted), key=len)
+        return [w for w in fewest if any(selects(selector, labels) for labels in w.label_sets)]
+
+    def services_of(self, workload: Workload) -> list[Resource]:
+        return self._services.get(workload, [])
+
+    @cached_property
+    def _services(self) -> dict[Workload, list[Resource]]:
+        return grouped(
+            (w, service) for service in self.all("Service") for w in self.behind(service)
+        )
+
+    @cached_property
+    def claimants(self) -> dict[str, Workload]:
+        """The name of each volume claim, to the first workload that mounts it."""
+        mounts = ((w, pod) for w in reversed(self.workloads) for pod in w.pods)
+        return {claim: workload for workload, pod in mounts for claim in claims_of(pod)}
 
     def workload_named(self, namespace: str, name: str) -> Workload | None:
         return self._named_workloads.get((namespace, name))
@@ -169,12 +203,13 @@ class Cluster:
         return {(w.namespace, w.name): w for w in reversed(self.workloads)}
 
     @cached_property
-    def _labelled(self) -> dict[tuple[str, str, str], list[Workload]]:
-        index = defaultdict(list)
-        for workload in self.workloads:
-            for label in {label for labels in workload.label_sets for label in labels.items()}:
-                index[workload.namespace, *label].append(workload)
-        return index
+    def _labelled(self) -> dict[tuple[str, ...], list[Workload]]:
+        """By namespace and label, and by namespace alone."""
+        return grouped(
+            ((workload.namespace, *label), workload)
+            for workload in self.workloads
+            for label in {(), *(label for one in workload.label_sets for label in one.items())}
+        )
 
     def _owner(self, resource: Resource) -> Resource | None:
         namespace, name = resource.namespace, resource.name

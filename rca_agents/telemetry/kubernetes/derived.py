@@ -90,13 +90,6 @@ def component_of(cluster: Cluster, resource: Resource) -> str:
     if resource.kind == "Service" and not cluster.workload_named(namespace, resource.name):
         served = cluster.behind(resource)
         return served[0].name if len(served) == 1 else resource.name
-    if resource.kind == "PersistentVolumeClaim":
-        for workload in cluster.workloads:
-            if any(resource.name in claims_of(pod) for pod in workload.pods):
-                return workload.name
+    if resource.kind == "PersistentVolumeClaim" and resource.name in cluster.claimants:
+        return cluster.claimants[resource.name].name
     return resource.name
-
-
-def claims_of(pod: Resource) -> list[str]:
-    volumes = pod.spec.get("volumes", ())
-    return [name for v in volumes if (name := dig(v, "persistentVolumeClaim", "claimName"))]

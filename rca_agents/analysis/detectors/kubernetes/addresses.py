@@ -1,8 +1,9 @@
 """A workload that is configured to call a Service, or a port of one, that does not exist."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from functools import cache, partial
 
 from rca_agents.analysis.detectors.kubernetes.fault import (
     LIKELY,
@@ -14,29 +15,46 @@ from rca_agents.analysis.detectors.kubernetes.fault import (
 )
 from rca_agents.analysis.detectors.kubernetes.state import State
 from rca_agents.phrases import some
-from rca_agents.telemetry.kubernetes.addresses import Address
+from rca_agents.telemetry.kubernetes.addresses import Address, addresses_of, service_at
 from rca_agents.telemetry.kubernetes.cluster import Workload
 from rca_agents.telemetry.kubernetes.events import ROLLOUT
 from rca_agents.telemetry.kubernetes.resource import Resource, quantity
 
 
 def inspect(state: State) -> Iterator[Fault]:
+    # Many workloads are configured with the same address.
+    near, asked = cache(partial(_near, state)), cache(partial(_asked, state))
     for workload, address, service in state.addresses:
         if state.desired(workload) == 0:
             continue
         if (
-            found := _wrong_port(state, workload, address, service)
+            found := _wrong_port(state, workload, address, service, *asked(service))
             if service
-            else _nameless(state, workload, address)
+            else _nameless(state, workload, address, near)
         ):
             yield found
 
 
-def _nameless(state: State, workload: Workload, address: Address) -> Fault | None:
+def _near(state: State, namespace: str, name: str) -> list[str]:
+    """The Services that the name may be a slip for, the likeliest first."""
+    services = [service.name for service in state.cluster.all("Service", namespace)]
+    within = [service for service in services if name.startswith(service) or name.endswith(service)]
+    return get_close_matches(name, services, len(services) or 1, 0.85) + within
+
+
+def _asked(state: State, service: Resource) -> tuple[set[int], list[str]]:
+    """The ports at which its callers ask, and their names."""
+    ports = {workload: address.port for workload, address in state.callers[service] if address.port}
+    return set(ports.values()), [workload.name for workload in ports]
+
+
+def _nameless(
+    state: State, workload: Workload, address: Address, near: Callable[[str, str], list[str]]
+) -> Fault | None:
     cluster = state.cluster
     name, *rest = re.sub(r"\.svc(\..*)?$", "", address.host).split(".")
     namespace = rest[0] if rest else workload.namespace
-    services = [service.name for service in cluster.all("Service", namespace)]
+    services = cluster.all("Service", namespace)
     aliases = str(workload.template.get("spec", {}).get("hostAliases", ""))
     complaints = [c for c in state.logs.of(workload) if c.sort.topic == "dns" and not c.usual]
     named = [c for c in complaints if any(address.host in line for line in c.lines)]
@@ -44,8 +62,8 @@ def _nameless(state: State, workload: Workload, address: Address) -> Fault | Non
     if not named and (len(rest) > 1 or not services or address.host in aliases):
         return None
     since = min((c.times[0] for c in named), default=None)
-    if (unexposed := cluster.workload_named(namespace, name)) and not any(
-        unexposed in cluster.behind(s) for s in cluster.all("Service", namespace)
+    if (unexposed := cluster.workload_named(namespace, name)) and not cluster.services_of(
+        unexposed
     ):
         text = (
             f"It has no Service, and {workload.name} calls it at "
@@ -56,11 +74,9 @@ def _nameless(state: State, workload: Workload, address: Address) -> Fault | Non
             unexposed, "service", text, STATED if named else LIKELY, action, "other", since
         )
     # An optional feature's address often names nothing. A slip is near a name that nobody uses.
-    used = {s.name for w, _, s in state.addresses if s and w is workload}
-    close = get_close_matches(name, [s for s in services if s not in used], 1, 0.85)
-    close = close or [
-        s for s in services if s not in used and (name.startswith(s) or name.endswith(s))
-    ]
+    reached = (service_at(cluster, workload.namespace, a.host) for a in addresses_of(workload))
+    used = {service.name for service in reached if service}
+    close = [service for service in near(namespace, name) if service not in used]
     changed = _was_changed(state, workload, address)
     grade = (
         STATED
@@ -78,7 +94,12 @@ def _nameless(state: State, workload: Workload, address: Address) -> Fault | Non
 
 
 def _wrong_port(
-    state: State, workload: Workload, address: Address, service: Resource
+    state: State,
+    workload: Workload,
+    address: Address,
+    service: Resource,
+    asked: set[int],
+    callers: list[str],
 ) -> Fault | None:
     ports = service.spec.get("ports", ())
     offered = [port.get("port") for port in ports]
@@ -102,12 +123,11 @@ def _wrong_port(
         return None
     since = min((c.times[0] for c in complaints), default=None)
     grade, listed = STATED if complaints else LIKELY, some(map(str, offered))
-    asked = {w: a.port for w, a, s in state.addresses if s is service and a.port}
     # If the pods listen where every caller asks, it is the Service that has moved.
-    moved = set(asked.values()) == {address.port} and (address.port in listening or len(asked) > 1)
+    moved = asked == {address.port} and (address.port in listening or len(callers) > 1)
     if moved and served and not _was_changed(state, workload, address):
         text = (
-            f"Service {service.name} offers port {listed}, and {some(w.name for w in asked)} call "
+            f"Service {service.name} offers port {listed}, and {some(callers)} call "
             f"it at {address.port}"
         )
         action = f"Correct it with {kubectl('edit', service)}"

@@ -1,6 +1,7 @@
 """A workload whose pods the API server refuses: for a quota, a missing account or a policy."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rca_agents.analysis.detectors.kubernetes.fault import STATED, Fault, kubectl, quoted
 from rca_agents.analysis.detectors.kubernetes.state import State
@@ -47,8 +48,8 @@ def inspect(state: State) -> Iterator[Fault]:
 def _inferred(state: State, workload: Workload) -> str | None:
     """`describe` gives a Deployment's failure without its message."""
     cluster, account = state.cluster, dig(workload.template, "spec", "serviceAccountName")
-    accounts = [one.name for one in cluster.all("ServiceAccount", workload.namespace)]
-    if account and "default" in accounts and account not in accounts:
+    named = partial(cluster.get, "ServiceAccount", workload.namespace)
+    if account and named("default") and not named(account):
         return f"its service account {account} does not exist"
     needs = {"pods": 1.0, "count/pods": 1.0}
     for container in workload.containers:

@@ -15,7 +15,7 @@ from rca_agents.analysis.context import Context
 from rca_agents.telemetry.kubernetes.addresses import HOST, service_at
 from rca_agents.telemetry.kubernetes.cluster import Cluster, Workload
 from rca_agents.telemetry.kubernetes.event_lines import application_logs
-from rca_agents.telemetry.kubernetes.resource import Resource
+from rca_agents.telemetry.kubernetes.resource import Resource, grouped
 
 _LATEST_LINES = 300  # of one complaint by one component; the rest only repeat it
 _MARGIN = timedelta(minutes=2)
@@ -57,10 +57,18 @@ class AppLogs:
         self._context, self._cluster, self._workloads = context, cluster, names
 
     def of(self, workload: Workload) -> list[Complaint]:
-        return [complaint for complaint in self.complaints if complaint.workload is workload]
+        return self._by_writer.get(workload, [])
 
     def about(self, service: Resource) -> list[Complaint]:
-        return [c for c in self.complaints if c.service is service and not c.usual]
+        return self._by_service.get(service, [])
+
+    @cached_property
+    def _by_writer(self) -> dict[Workload, list[Complaint]]:
+        return grouped((complaint.workload, complaint) for complaint in self.complaints)
+
+    @cached_property
+    def _by_service(self) -> dict[Resource | None, list[Complaint]]:
+        return grouped((c.service, c) for c in self.complaints if not c.usual)
 
     def last_line(self, complaint: Complaint) -> float:
         """When its writers last wrote anything."""
@@ -147,7 +155,7 @@ class AppLogs:
             # With a dot and no more, it is rather a package, as in com.mysql.
             if (
                 service
-                and writer not in self._cluster.behind(service)
+                and service not in self._cluster.services_of(writer)
                 and not place.startswith(("com.", "org.", "io."))
             ):
                 return service

@@ -2,8 +2,10 @@
 
 import re
 import shlex
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from os.path import commonprefix
 
 from rca_agents.analysis.detectors.kubernetes.app_logs import Complaint, excerpt
@@ -18,7 +20,7 @@ from rca_agents.analysis.detectors.kubernetes.fault import (
 from rca_agents.analysis.detectors.kubernetes.state import State
 from rca_agents.phrases import count, some
 from rca_agents.telemetry.kubernetes.cluster import Workload
-from rca_agents.telemetry.kubernetes.resource import Resource, dig
+from rca_agents.telemetry.kubernetes.resource import Resource, dig, grouped
 
 _DATABASE_PORTS = {1433, 1521, 3306, 5432, 6379, 9042, 26257, 27017}
 _OF_DATABASES = ("credentials", "schema", "connections", "read-only")
@@ -32,8 +34,9 @@ def inspect(state: State) -> Iterator[Fault]:
     certain = [fault for fault in state.faults if fault.grade >= POSSIBLE and not fault.passed_on]
     broken = {workload for fault in certain for workload in state.hit_by(fault)}
     alike: dict[tuple[str, Workload | None], list[Complaint]] = defaultdict(list)
+    databases = cache(partial(_Databases, state))
     for complaint in state.logs.complaints:
-        server = _server(state, complaint)
+        server = _server(state, complaint, databases(complaint.workload.namespace))
         if complaint.usual or not _persists(state, complaint, server):
             continue
         if callee := _repeats(state, complaint, server):
@@ -60,7 +63,50 @@ def inspect(state: State) -> Iterator[Fault]:
     yield from _unreachable(state, unexplained)
 
 
-def _server(state: State, complaint: Complaint) -> Workload | None:
+class _Databases:
+    """Those of one namespace."""
+
+    def __init__(self, state: State, namespace: str) -> None:
+        self._state = state
+        self.all = {
+            workload
+            for service in state.cluster.all("Service", namespace)
+            if any(port.get("port") in _DATABASE_PORTS for port in service.spec.get("ports", ()))
+            for workload in state.cluster.behind(service)
+        }
+        self._in_order = sorted(self.all, key=lambda store: store.name)
+        self._by_component = grouped((state.component(store), store) for store in self.all)
+        self._by_complaint = grouped(
+            (sort, store)
+            for store in self._in_order
+            for sort in {complaint.sort for complaint in state.logs.of(store)}
+        )
+
+    def meant(self, complaint: Complaint, named: list[Workload]) -> Workload | None:
+        """A driver's error seldom names its host, so the likeliest of them is meant."""
+        state, writer, sort = self._state, complaint.workload, complaint.sort
+        callees = state.context.topology.callees(state.component(writer))
+        called = {store for name in callees for store in self._by_component.get(name, ())}
+        # Of the others, those whose names begin most like the writer's sort next to it.
+        others = self._by_complaint.get(sort, self._in_order)
+        at = bisect(others, writer.name, key=lambda store: store.name)
+        by_likelihood = grouped(
+            (
+                (
+                    store in named,
+                    store in called,
+                    any(own.sort is sort for own in state.logs.of(store)),
+                    len(commonprefix([store.name, writer.name])),  # noqa: RUF071 (as in orders-db)
+                ),
+                store,
+            )
+            for store in self.all.intersection(named).union(called, others[max(at - 2, 0) : at + 2])
+        )
+        best = by_likelihood[max(by_likelihood)] if by_likelihood else []
+        return best[0] if len(best) == 1 else None
+
+
+def _server(state: State, complaint: Complaint, databases: _Databases) -> Workload | None:
     """Whom it is about. A database that logs a refusal is itself the server."""
     writer, sort = complaint.workload, complaint.sort
     if sort.side == "own" or sort.topic == "dns":
@@ -69,34 +115,15 @@ def _server(state: State, complaint: Complaint) -> Workload | None:
     if sort.topic not in _OF_DATABASES:
         called = named or list(state.callees(writer))
         return called[0] if named or len(called) == 1 else None
-    stores = {
-        workload: None
-        for service in state.cluster.all("Service", writer.namespace)
-        if any(port.get("port") in _DATABASE_PORTS for port in service.spec.get("ports", ()))
-        for workload in state.cluster.behind(service)
-    }
-    if writer in stores:
-        return writer
-    # A driver's error seldom names its host, so the likeliest of the databases is meant.
-    callees = state.context.topology.callees(state.component(writer))
-    likelihood = {
-        store: (
-            store in named,
-            state.component(store) in callees,
-            any(own.sort is sort for own in state.logs.of(store)),
-            len(commonprefix([store.name, writer.name])),  # noqa: RUF071 (as in orders-db)
-        )
-        for store in stores
-    }
-    best = [store for store in stores if likelihood[store] == max(likelihood.values())]
-    return best[0] if len(best) == 1 else None
+    return writer if writer in databases.all else databases.meant(complaint, named)
 
 
 def _repeats(state: State, complaint: Complaint, server: Workload | None) -> Workload | None:
     """The callee whose own complaint this one only passes on."""
     callees = state.callees(complaint.workload) - {complaint.workload}
-    alike = (c.workload for c in state.logs.complaints if c.sort is complaint.sort)
-    return None if server in callees else next((w for w in alike if w in callees), None)
+    alike = (c for callee in callees for c in state.logs.of(callee) if c.sort is complaint.sort)
+    first = min(alike, key=lambda one: min(one.components), default=None)
+    return first.workload if first and server not in callees else None
 
 
 def _persists(state: State, complaint: Complaint, server: Workload | None) -> bool:

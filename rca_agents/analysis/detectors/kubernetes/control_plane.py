@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rca_agents.analysis.detectors.kubernetes.fault import LIKELY, NOTABLE, STATED, Fault, kubectl
 from rca_agents.analysis.detectors.kubernetes.state import State
 from rca_agents.phrases import count, some
-from rca_agents.telemetry.kubernetes.resource import Resource
+from rca_agents.telemetry.kubernetes.resource import Resource, grouped
 
 # In seconds. A component that runs acts on a new object within one or two.
 _PATIENCE = 30
@@ -50,11 +50,11 @@ def _scheduler(state: State) -> Iterator[Fault]:
                 state, "kube-scheduler", f"No scheduler has looked at {names}", since, pods
             )
             continue
-        for workload in dict.fromkeys(map(state.cluster.workload_of, pods)):
+        for workload, own in grouped((state.cluster.workload_of(p), p) for p in pods).items():
             text = f"Its pods wait for the scheduler {scheduler}, which has not looked at them"
             action = f"Correct schedulerName with {kubectl('edit', workload.resource)}"
             yield Fault(
-                workload, "scheduling", text, STATED, action, "other", since, pods, "schedulerName"
+                workload, "scheduling", text, STATED, action, "other", since, own, "schedulerName"
             )
 
 

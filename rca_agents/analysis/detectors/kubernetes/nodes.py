@@ -1,7 +1,7 @@
 """A node that is lost, short of something, or on which the pods fail together."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from rca_agents.analysis.detectors.kubernetes.fault import (
@@ -16,6 +16,7 @@ from rca_agents.analysis.detectors.kubernetes.scheduling import is_wanted
 from rca_agents.analysis.detectors.kubernetes.state import BACK_OFF, State
 from rca_agents.phrases import count, some
 from rca_agents.schema.vocabulary import Kind
+from rca_agents.telemetry.kubernetes.cluster import Workload
 from rca_agents.telemetry.kubernetes.resource import Resource, dig, quantity
 
 _LEASE = 50  # seconds without a renewal, after which the control plane gives a node up
@@ -37,40 +38,66 @@ _OF_THE_NODE = (
 _OF_THE_POD = r"(?i)oom-?killed|memory limit|cgroup|sysctl|signal: killed|child pid"
 
 
+class _Placement:
+    """What every node is compared with, gathered once."""
+
+    def __init__(self, state: State) -> None:
+        cluster = state.cluster
+        troubled = [pod for _, pods in state.troubled() for pod in pods]
+        self.troubled = set(troubled)
+        self.stranded = dict.fromkeys(pod for pod in troubled if _is_stranded(state, pod))
+        renewals = (_renewal(state, node) for node in cluster.all("Node"))
+        self.last_renewal = max(filter(None, renewals), default=0)
+        self.pods: Counter[str] = Counter()
+        self.well: Counter[str] = Counter()
+        self.well_on: dict[Workload, set[str]] = defaultdict(set)
+        for pod in cluster.all("Pod"):
+            if name := pod.spec.get("nodeName"):
+                self.pods[name] += 1
+                if pod not in self.troubled:
+                    self.well[name] += 1
+                    self.well_on[cluster.workload_of(pod)].add(name)
+        self.all_pods, self.all_well = self.pods.total(), self.well.total()
+
+
 def inspect(state: State) -> Iterator[Fault]:
     hosted = defaultdict(list)
     for pod in state.cluster.all("Pod"):
         if pod.spec.get("nodeName") and pod.status.get("phase") != "Succeeded":
             hosted[pod.spec["nodeName"]].append(pod)
-    troubled = {pod for _, pods in state.troubled() for pod in pods}
+    placement = _Placement(state)
     for name in sorted({*hosted, *(node.name for node in state.cluster.all("Node"))}):
         node = state.cluster.get("Node", "", name) or Resource(
             {"kind": "Node", "metadata": {"name": name}}
         )
-        failing = [pod for pod in hosted[name] if pod in troubled]
+        failing = [pod for pod in hosted[name] if pod in placement.troubled]
         found = (
-            _lost(state, node, hosted[name])
+            _lost(state, node, hosted[name], placement)
             or _cannot_start(state, node, failing)
-            or _together(state, node, hosted[name], troubled)
+            or _together(state, node, hosted[name], placement)
             or _short(state, node, failing)
         )
         if found:
             yield found
+            for pod in found.pods:
+                placement.stranded.pop(pod, None)
 
 
-def _lost(state: State, node: Resource, tenants: Sequence[Resource]) -> Fault | None:
-    def renewal(one: Resource) -> float | None:
-        return state.cluster.time(dig(one.body, "lease", "renewTime"))
+def _renewal(state: State, node: Resource) -> float | None:
+    return state.cluster.time(dig(node.body, "lease", "renewTime"))
 
-    cluster, ready, renewed = state.cluster, node.condition("Ready"), renewal(node)
-    latest = max(filter(None, map(renewal, cluster.all("Node") if renewed else ())), default=0)
+
+def _lost(
+    state: State, node: Resource, tenants: Sequence[Resource], placement: _Placement
+) -> Fault | None:
+    cluster, ready, renewed = state.cluster, node.condition("Ready"), _renewal(state, node)
     told = [e for e in cluster.events(node) if e.reason in ("NodeReady", "NodeNotReady")]
     lapsed = False
     if ready and ready.get("status") != "True":
         why = ready.get("message") or ready.get("reason")
         text = "The node is not ready" + (f": {quoted(why)}" if why else "")
         since = cluster.time(ready.get("lastTransitionTime"))
-    elif renewed and latest - renewed > _LEASE:
+    elif renewed and placement.last_renewal - renewed > _LEASE:
         text, since = "Its kubelet has stopped renewing the node's lease", renewed
     elif lapses := [e for e in told if e.reason == "NodeNotReady" and (e.last or 0) >= state.start]:
         lapsed = bool(ready) or told[-1].reason == "NodeReady"
@@ -78,10 +105,9 @@ def _lost(state: State, node: Resource, tenants: Sequence[Resource]) -> Fault | 
     else:
         return None
     # Nodes come and go as a cluster scales. One matters if it has our pods, or if they wait for it.
-    awaited = [pod for _, pods in state.troubled() for pod in pods if _awaits(state, pod, node)]
+    awaited = [pod for pod in placement.stranded if _fits(pod, node)]
     planned = state.age(node) < BACK_OFF or node.spec.get("unschedulable")
-    placed = any(pod.spec.get("nodeName") for pod in cluster.all("Pod"))
-    matters = tenants or (not planned and (awaited or not placed))
+    matters = tenants or (not planned and (awaited or not placement.pods))
     text += f"; it hosts {count(len(tenants), 'pod')} of {_owners(state, tenants)}" * bool(tenants)
     pods = [] if lapsed else [*tenants, *awaited]
     if (since or 0) < state.start:  # A node that was lost long ago may have come to matter now.
@@ -89,19 +115,23 @@ def _lost(state: State, node: Resource, tenants: Sequence[Resource]) -> Fault | 
     return _fault(node, text, STATED if matters else NOTABLE, "crash", since, pods)
 
 
-def _awaits(state: State, pod: Resource, node: Resource) -> bool:
-    """Whether the pod would have been placed, had the node been ready."""
+def _is_stranded(state: State, pod: Resource) -> bool:
+    """Whether it has no node, and was refused one that is not ready."""
     said = [
         pod.condition("PodScheduled").get("message", ""),
         *(e.message for e in state.warnings(pod)),
     ]
     tainted = any(re.search(r"node\.kubernetes\.io/(unreachable|not-ready)", text) for text in said)
+    return tainted and not pod.spec.get("nodeName")
+
+
+def _fits(pod: Resource, node: Resource) -> bool:
     room = all(
         quantity(asked) <= quantity(dig(node.status, "allocatable", name) or asked)
         for container in pod.spec.get("containers", ())
         for name, asked in (dig(container, "resources", "requests") or {}).items()
     )
-    return tainted and room and not pod.spec.get("nodeName") and is_wanted(pod, node)
+    return room and is_wanted(pod, node)
 
 
 def _short(state: State, node: Resource, failing: Sequence[Resource]) -> Fault | None:
@@ -135,23 +165,21 @@ def _cannot_start(state: State, node: Resource, failing: Sequence[Resource]) -> 
 
 
 def _together(
-    state: State, node: Resource, tenants: Sequence[Resource], troubled: set[Resource]
+    state: State, node: Resource, tenants: Sequence[Resource], placement: _Placement
 ) -> Fault | None:
     """Most of its pods fail, of several workloads, while most pods elsewhere do not."""
     started = [p for p in tenants if p.status.get("phase") not in ("Pending", "Failed")]
-    failing = [p for p in started if p in troubled and not state.is_ready(p)]
+    failing = [p for p in started if p in placement.troubled and not state.is_ready(p)]
     workloads = {state.cluster.workload_of(pod) for pod in failing}
     if len(workloads) < 2 or len(failing) < 0.75 * len(started):
         return None
-    elsewhere = [
-        p for p in state.cluster.all("Pod") if p.spec.get("nodeName") not in (None, node.name)
-    ]
-    well = [pod for pod in elsewhere if pod not in troubled]
+    elsewhere = placement.all_pods - placement.pods[node.name]
+    well = placement.all_well - placement.well[node.name]
     # Two workloads may share a node by chance, unless their replicas on other nodes are well.
-    contrast = len(workloads) > 2 or workloads <= set(map(state.cluster.workload_of, well))
+    contrast = len(workloads) > 2 or not any(placement.well_on[w] <= {node.name} for w in workloads)
     replacing = all(state.ready(w) >= (state.desired(w) or 1) for w in workloads)
     starting = replacing and not any(state.restarts(p) or state.age(p) > BACK_OFF for p in failing)
-    if not contrast or starting or len(well) <= 0.75 * len(elsewhere):
+    if not contrast or starting or well <= 0.75 * elsewhere:
         return None
     text = f"Pods of {_owners(state, failing)} fail together on this node, and not on others"
     return _fault(node, text, LIKELY, "crash", state.since(failing), failing)

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from rca_agents.analysis.detectors.kubernetes.fault import LIKELY, POSSIBLE, STATED, Fault, kubectl
 from rca_agents.analysis.detectors.kubernetes.state import State
-from rca_agents.telemetry.kubernetes.resource import selects
+from rca_agents.telemetry.kubernetes.resource import grouped
 
 
 def inspect(state: State) -> Iterator[Fault]:
     cluster = state.cluster
-    for service in cluster.all("Service") if cluster.all("NetworkPolicy") else ():
+    guarded = grouped(
+        (workload, policy)
+        for policy in cluster.all("NetworkPolicy")
+        if "Ingress" in policy.spec.get("policyTypes", ["Ingress"])
+        for workload in cluster.matching(policy.namespace, policy.spec.get("podSelector", {}))
+    )
+    for service in cluster.all("Service"):
         for workload in cluster.behind(service):
-            policies = [
-                policy
-                for policy in cluster.all("NetworkPolicy", service.namespace)
-                if "Ingress" in policy.spec.get("policyTypes", ["Ingress"])
-                if any(selects(policy.spec.get("podSelector", {}), s) for s in workload.label_sets)
-            ]
-            if not policies:
+            if not (policies := guarded.get(workload)):
                 continue
             policy = max(policies, key=lambda one: state.edited(one) or 0)
             since = state.edited(policy)

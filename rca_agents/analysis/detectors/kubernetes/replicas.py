@@ -23,24 +23,25 @@ _SERVING = ("Deployment", "StatefulSet")
 def inspect(state: State) -> Iterator[Fault]:
     explained = {workload for fault in state.faults for workload in state.hit_by(fault)}
     troubled = dict(state.troubled())
+    # KEDA wakes what it puts to sleep.
+    sleepers = {
+        (scaler.namespace, dig(scaler.spec, "scaleTargetRef", "name"))
+        for scaler in state.cluster.all("HorizontalPodAutoscaler")
+        if scaler.name.startswith("keda-")
+    }
     for workload in state.cluster.workloads:
         if state.desired(workload) == 0 and workload.resource.kind in _SERVING:
-            yield from _scaled_to_nothing(state, workload)
+            if (workload.namespace, workload.name) not in sleepers:
+                yield from _scaled_to_nothing(state, workload)
         elif workload not in explained and workload.resource.kind not in ("Job", "CronJob"):
             yield from _unavailable(state, workload, troubled.get(workload, []))
 
 
 def _scaled_to_nothing(state: State, workload: Workload) -> Iterator[Fault]:
     cluster, resource = state.cluster, workload.resource
-    behind = {s: cluster.behind(s) for s in cluster.all("Service", workload.namespace)}
-    services = [s for s, served in behind.items() if workload in served]
-    # Another colour or version may have taken over, and KEDA wakes what it puts to sleep.
-    relieved = services and all(any(map(state.ready, behind[s])) for s in services)
-    asleep = any(
-        one.name.startswith("keda-") and dig(one.spec, "scaleTargetRef", "name") == workload.name
-        for one in cluster.all("HorizontalPodAutoscaler", workload.namespace)
-    )
-    if relieved or asleep:
+    services = cluster.services_of(workload)
+    # Another colour or version may have taken over.
+    if services and all(any(map(state.ready, cluster.behind(s))) for s in services):
         return
     events = (event for one in (resource, *workload.parts) for event in cluster.events(one))
     scalings = [e.last for e in events if e.last and re.search("Scaled down|[Dd]elete", e.message)]

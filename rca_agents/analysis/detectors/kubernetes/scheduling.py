@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rca_agents.analysis.detectors.kubernetes.fault import STATED, Fault, kubectl, quoted
 from rca_agents.analysis.detectors.kubernetes.state import BACK_OFF, SLACK, State
@@ -12,18 +13,36 @@ from rca_agents.telemetry.kubernetes.resource import Json, Resource, dig, quanti
 _SETTINGS = r"(?i)nodeSelector|affinity|tolerations|requests|topologySpread|priority|^replicas"
 
 
+class _Obstacle(NamedTuple):
+    why: str
+    settings: str
+    label: str | None = None
+    """The value in its nodeSelector that no node has."""
+
+
 def inspect(state: State) -> Iterator[Fault]:
     refused = list(state.showing(lambda pod: _refusal(state, pod)))
+    judged: dict[str, tuple[list[Resource], _Obstacle | None]] = {}
     for workload, pods, refusal in refused:
         pod, since = pods[0], state.since(pods)
         if _is_passing(state, workload, pod):
             continue
-        fitting = [node for node in state.cluster.all("Node") if is_wanted(pod, node)]
+        # Pods that ask the same of a node are held against the nodes only once.
+        asks = [pod.spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")]
+        asks += [dig(one, "resources", "requests") for one in pod.spec.get("containers", ())]
+        if (key := repr(asks)) not in judged:
+            fitting = [node for node in state.cluster.all("Node") if is_wanted(pod, node)]
+            closed = all(node.spec.get("unschedulable") for node in fitting)
+            judged[key] = fitting if closed else [], _impossible(state, pod, fitting)
+        cordoned, obstacle = judged[key]
         action = f"Correct what it asks of a node with {kubectl('edit', workload.resource)}"
-        why, settings = _impossible(state, workload, pod, fitting) or (quoted(refusal), _SETTINGS)
-        if fitting and all(node.spec.get("unschedulable") for node in fitting):
-            why = f"every node that it may run on is cordoned: {some(n.name for n in fitting)}"
-            action = f"If the node's maintenance is over: {kubectl('uncordon', fitting[0])}"
+        why, settings, label = obstacle or (quoted(refusal), _SETTINGS, None)
+        change = None if label is None else state.change(workload, settings, state.since([pod]))
+        if change and change.new == label:
+            why = why.replace("asks for", "gained", 1)
+        if cordoned:
+            why = f"every node that it may run on is cordoned: {some(n.name for n in cordoned)}"
+            action = f"If the node's maintenance is over: {kubectl('uncordon', cordoned[0])}"
         text = f"Its pod cannot be scheduled: {why}"
         yield Fault(workload, "scheduling", text, STATED, action, "other", since, pods, settings)
 
@@ -62,21 +81,17 @@ def is_wanted(pod: Resource, node: Resource) -> bool:
     return by_selector and any(selects(term, node.labels) for term in terms)
 
 
-def _impossible(
-    state: State, workload: Workload, pod: Resource, fitting: list[Resource]
-) -> tuple[str, str] | None:
+def _impossible(state: State, pod: Resource, fitting: list[Resource]) -> _Obstacle | None:
     """What no node could grant even if it were empty, and the setting that asks for it."""
     nodes = state.cluster.all("Node")
     if not nodes or any(node.printed in ("get", "name") for node in nodes):
         return None
     for key, value in pod.spec.get("nodeSelector", {}).items():
         if all(node.labels.get(key) != value for node in nodes):
-            setting = re.escape(f"nodeSelector.{key}")
-            change = state.change(workload, setting, state.since([pod]))
-            verb = "gained" if change and change.new == value else "asks for"
-            return f"nodeSelector {verb} {key}={value}, which no node has", setting
+            text = f"nodeSelector asks for {key}={value}, which no node has"
+            return _Obstacle(text, re.escape(f"nodeSelector.{key}"), value)
     if not fitting:
-        return (
+        return _Obstacle(
             "no node has all the labels that its selector and affinity require",
             "(?i)nodeSelector|affinity",
         )
@@ -85,11 +100,11 @@ def _impossible(
             most = max((dig(n.status, "allocatable", name) or "0" for n in fitting), key=quantity)
             if quantity(asked) > quantity(most):
                 text = f"it requests {asked} of {name}, and the largest node has {most}"
-                return text, re.escape(f"requests.{name}")
+                return _Obstacle(text, re.escape(f"requests.{name}"))
     taints = {_untolerated(pod, node) or "" for node in fitting}
     if all(taints):
         text = f"it does not tolerate the taint of any node it may run on: {some(sorted(taints))}"
-        return text, "(?i)tolerations|nodeSelector|affinity"
+        return _Obstacle(text, "(?i)tolerations|nodeSelector|affinity")
     return None
 
 

@@ -15,16 +15,32 @@ from rca_agents.analysis.detectors.kubernetes.fault import (
 from rca_agents.analysis.detectors.kubernetes.state import State, declared_ports
 from rca_agents.phrases import some
 from rca_agents.telemetry.kubernetes.cluster import Workload
-from rca_agents.telemetry.kubernetes.resource import Json, Resource, pairs
+from rca_agents.telemetry.kubernetes.resource import Json, Resource, grouped, pairs
+
+_Found = tuple[Workload | Resource, str, str, float]  # the subject, topic, text and grade
 
 
 def inspect(state: State) -> Iterator[Fault]:
     cluster = state.cluster
+    slices = grouped(
+        ((one.namespace, one.labels.get("kubernetes.io/service-name")), one)
+        for one in cluster.all("EndpointSlice")
+    )
+    labelled = {workload.namespace for workload in cluster.workloads if workload.label_sets}
+    spare = grouped(
+        (w.namespace, w)
+        for w in cluster.workloads
+        if w.label_sets and state.desired(w) and not cluster.services_of(w)
+    )
     for service in cluster.all("Service"):
         if not service.spec.get("selector") or service.spec.get("type") == "ExternalName":
             continue
         served = cluster.behind(service)
-        if found := _wrong_port(state, service, served) or _selects_nothing(state, service, served):
+        endpoints = _has_endpoints(state, service, slices.get((service.namespace, service.name)))
+        found: _Found | None = _wrong_port(state, service, served)
+        if not found and not endpoints and (endpoints is False or service.namespace in labelled):
+            found = _selects_nothing(state, service, endpoints, spare.get(service.namespace, []))
+        if found:
             subject, topic, text, grade = found
             action = f"Correct it with {kubectl('edit', service)}"
             complaints = state.logs.about(service)
@@ -43,34 +59,24 @@ def inspect(state: State) -> Iterator[Fault]:
             )
 
 
-def _has_endpoints(state: State, service: Resource) -> bool | None:
+def _has_endpoints(state: State, service: Resource, slices: list[Resource] | None) -> bool | None:
     """Ready or not. None if endpoints were not read."""
-    cluster = state.cluster
-    slices = [
-        one
-        for one in cluster.all("EndpointSlice", service.namespace)
-        if one.labels.get("kubernetes.io/service-name") == service.name
-    ]
     if slices:
         return any(one.body.get("endpoints") for one in slices)
-    endpoints = cluster.get("Endpoints", service.namespace, service.name)
+    endpoints = state.cluster.get("Endpoints", service.namespace, service.name)
     return bool(endpoints.body.get("subsets")) if endpoints else None
 
 
 def _selects_nothing(
-    state: State, service: Resource, served: list[Workload]
-) -> tuple[Workload | Resource, str, str, float] | None:
-    cluster, selector = state.cluster, service.spec["selector"]
-    endpoints = _has_endpoints(state, service)
+    state: State, service: Resource, endpoints: bool | None, spare: list[Workload]
+) -> _Found | None:
+    served, selector = state.cluster.behind(service), service.spec["selector"]
     text = f"Service {service.name} selects {pairs(selector)}, which no pod has"
     if served:
         # Known only by its name, in a listing: its pods are ready, and yet are no endpoints.
         guessed = not served[0].label_sets and state.ready(served[0]) and endpoints is False
         return (served[0], "selector", text, LIKELY) if guessed else None
-    labelled = [w for w in cluster.workloads if w.namespace == service.namespace and w.label_sets]
-    if endpoints or (endpoints is None and not labelled):
-        return None
-    if meant := _meant(state, service, labelled):
+    if meant := _meant(state, service, spare):
         has = {key: value for key, value in meant.label_sets[0].items() if key in selector}
         return (
             meant,
@@ -84,14 +90,10 @@ def _selects_nothing(
 
 
 def _meant(state: State, service: Resource, workloads: list[Workload]) -> Workload | None:
-    """Its namesake; or one that no Service selects, and that has a like name or its port."""
-    cluster = state.cluster
-    if namesake := cluster.workload_named(service.namespace, service.name):
+    """Its namesake; or one of these, which no Service selects, with a like name or its port."""
+    if namesake := state.cluster.workload_named(service.namespace, service.name):
         return namesake if namesake.label_sets else None
-    served = {
-        w for other in cluster.all("Service", service.namespace) for w in cluster.behind(other)
-    }
-    spare = {w.name: w for w in workloads if w not in served and state.desired(w)}
+    spare = {workload.name: workload for workload in workloads}
     targets = {port.get("targetPort") for port in service.spec.get("ports", ())} - {None}
     by_port = [
         name
@@ -103,9 +105,7 @@ def _meant(state: State, service: Resource, workloads: list[Workload]) -> Worklo
     return spare[names[0]] if len(names) == 1 else None
 
 
-def _wrong_port(
-    state: State, service: Resource, served: list[Workload]
-) -> tuple[Workload, str, str, float] | None:
+def _wrong_port(state: State, service: Resource, served: list[Workload]) -> _Found | None:
     containers = [container for workload in served for container in workload.containers]
     containers += [c for w in served for pod in w.pods[:1] for c in pod.spec.get("containers", ())]
     declared = declared_ports(containers)

@@ -15,7 +15,7 @@ from rca_agents.telemetry.identity import name_key
 from rca_agents.telemetry.kubernetes.addresses import Address, addresses_of, service_at
 from rca_agents.telemetry.kubernetes.cluster import Cluster, Workload
 from rca_agents.telemetry.kubernetes.events import ROLLOUT, Event
-from rca_agents.telemetry.kubernetes.resource import Json, Resource, dig
+from rca_agents.telemetry.kubernetes.resource import Json, Resource, dig, grouped
 
 _Sign = TypeVar("_Sign")
 
@@ -35,6 +35,7 @@ class State:
         self.now = self.cluster.now
         self.faults: list[Fault] = []
         self._explained: set[Resource] = set()
+        self._ready: dict[Workload, int] = {}
 
     def add(self, fault: Fault) -> None:
         self.faults.append(fault)
@@ -176,12 +177,13 @@ class State:
         return wanted
 
     def ready(self, workload: Workload) -> int:
-        if workload.pods:
-            return sum(
-                self.is_ready(p) and "deletionTimestamp" not in p.meta for p in workload.pods
-            )
-        status = workload.resource.status
-        return int(status.get("readyReplicas") or status.get("numberReady") or 0)
+        if not workload.pods:
+            status = workload.resource.status
+            return int(status.get("readyReplicas") or status.get("numberReady") or 0)
+        if workload not in self._ready:
+            staying = (pod for pod in workload.pods if "deletionTimestamp" not in pod.meta)
+            self._ready[workload] = sum(map(self.is_ready, staying))
+        return self._ready[workload]
 
     @cached_property
     def addresses(self) -> list[tuple[Workload, Address, Resource | None]]:
@@ -191,6 +193,11 @@ class State:
             for workload in self.cluster.workloads
             for address in addresses_of(workload)
         ]
+
+    @cached_property
+    def callers(self) -> dict[Resource | None, list[tuple[Workload, Address]]]:
+        """For each Service, the workloads that are configured with an address of it."""
+        return grouped((service, (w, address)) for w, address, service in self.addresses)
 
     def callees(self, workload: Workload) -> set[Workload]:
         """Those that it is configured to call."""
@@ -206,8 +213,8 @@ class State:
         return found
 
     def is_called(self, subject: Workload | Resource) -> bool:
-        return bool(self.context.topology.callers(self.component(subject))) or any(
-            service is subject for *_, service in self.addresses
+        return subject in self.callers or bool(
+            self.context.topology.callers(self.component(subject))
         )
 
     def edited(self, resource: Resource) -> float | None:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from rca_agents.analysis.detectors.kubernetes.fault import STATED, Fault, kubectl, quoted
 from rca_agents.analysis.detectors.kubernetes.state import SLACK, State
 from rca_agents.phrases import some
-from rca_agents.telemetry.kubernetes.derived import claims_of
-from rca_agents.telemetry.kubernetes.resource import Resource, dig, quantity, selects
+from rca_agents.telemetry.kubernetes.resource import Resource, claims_of, dig, quantity, selects
 
 _UNBOUND = r"(?i)^FailedScheduling.*(persistentvolumeclaim|persistent volumes|volume node affinity)"
 

@@ -1,9 +1,11 @@
 """Runs the inspections, and weighs each fault by what it breaks and by when it began."""
 
+import heapq
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.detectors.kubernetes import (
@@ -32,6 +34,7 @@ from rca_agents.phrases import count
 from rca_agents.schema.evidence import Change
 from rca_agents.telemetry.kubernetes.cluster import Workload
 from rca_agents.telemetry.kubernetes.events import ROLLOUT
+from rca_agents.telemetry.kubernetes.resource import grouped
 
 # A pod is accounted for by the first that finds fault with it, so the deeper causes come first.
 INSPECTIONS = (
@@ -64,7 +67,7 @@ def findings(context: Context) -> Iterator[Finding]:
         for fault in inspection.inspect(state):
             state.add(fault)
     faults = [_dated(state, fault) for fault in state.faults]
-    faults = [_traced(state, fault, faults) for fault in faults]
+    faults = list(_traced(state, faults))
     # State from another time shows a fault that has lasted, but never that all was well.
     read_at = state.cluster.read_at or state.end
     current = state.start - _HOUR <= read_at and state.now <= state.end + _HOUR
@@ -113,31 +116,40 @@ def _is_asked_about(state: State, fault: Fault) -> bool:
     return down and state.component(fault.subject) in map(topology.service_of, named)
 
 
-def _traced(state: State, fault: Fault, faults: list[Fault]) -> Fault:
+def _traced(state: State, faults: list[Fault]) -> Iterator[Fault]:
     """A program that exits or is unready because what it calls is broken is a victim."""
-    if not (fault.passed_on and isinstance(fault.subject, Workload)):
-        return fault
-    needed = _needs(state, fault.subject)
-    for other in sorted(faults, key=lambda other: -other.grade):
-        if other.grade < LIKELY or other.subject is fault.subject:
-            continue
-        for callee in sorted(state.hit_by(other), key=lambda workload: workload.name):
-            failing = not (other.pods and state.ready(callee))
-            mutual = other.passed_on and state.component(fault.subject) in _needs(state, callee)
-            if state.component(callee) in needed and failing and not mutual:
+    peers = grouped((fault.subject, fault.peer) for fault in faults if fault.peer)
+    needs = cache(lambda workload: _needs(state, workload, peers.get(workload, [])))
+    surest_first = (
+        (other, callee)
+        for other in sorted(faults, key=lambda other: -other.grade)
+        if other.grade >= LIKELY
+        for callee in sorted(state.hit_by(other), key=lambda workload: workload.name)
+        if not (other.pods and state.ready(callee))
+    )
+    broken = grouped(
+        (state.component(callee), (rank, other, callee))
+        for rank, (other, callee) in enumerate(surest_first)
+    )
+    for fault in faults:
+        subject = fault.subject
+        needed = needs(subject) if fault.passed_on and isinstance(subject, Workload) else ()
+        for _, other, callee in heapq.merge(*(broken.get(name, []) for name in needed)):
+            mutual = other.passed_on and state.component(subject) in needs(callee)
+            if other.subject is not subject and not mutual:
                 text = f"{fault.text}; it needs {callee.name}, which is broken"
-                return replace(fault, grade=min(fault.grade, NOTABLE), text=text, peer=callee)
-    return fault
+                yield replace(fault, grade=min(fault.grade, NOTABLE), text=text, peer=callee)
+                break
+        else:
+            yield fault
 
 
-def _needs(state: State, workload: Workload) -> set[str]:
+def _needs(state: State, workload: Workload, peers: list[Workload]) -> set[str]:
     named = (c.service for c in state.logs.of(workload) if c.service)
-    peers = [f.peer for f in state.faults if f.subject is workload and f.peer]
-    peers += state.callees(workload)
-    peers += [callee for service in named for callee in state.cluster.behind(service)]
+    served = (callee for service in named for callee in state.cluster.behind(service))
     return {
         *state.context.topology.callees(state.component(workload)),
-        *map(state.component, peers),
+        *map(state.component, (*peers, *state.callees(workload), *served)),
     }
 
 

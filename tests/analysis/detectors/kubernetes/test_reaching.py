@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.support.clusters import App, cause, diagnosed, log, thing
+from rca_agents.analysis.context import Context
+from rca_agents.analysis.detectors.kubernetes.detector import Kubernetes
+from tests.support.clusters import WINDOW, App, cause, diagnosed, log, manifest, node, thing
+from tests.support.files import loaded
 
 
 def web(address="cart:8080", **more):
@@ -97,3 +100,19 @@ def test_calls_from_one_node_that_get_no_answer(tmp_path):
     cart.service["spec"]["clusterIP"] = "10.0.0.7"
     logs = log("web", "dial tcp 10.0.0.7:8080: i/o timeout", first=0)
     assert cause(diagnosed(tmp_path, cart, web(), logs=logs)).component == "n2"
+
+
+@pytest.mark.parametrize(
+    ("owners", "culprit"), [("auth cart orders pay users", "orders-db"), ("ore org oz", "orders")]
+)
+def test_of_many_databases_the_one_named_most_like_the_client_is_meant(tmp_path, owners, culprit):
+    stores = [App(f"{owner}-db", port=5432) for owner in owners.split()]
+    logs = log("orders", "FATAL: sorry, too many clients already")
+    assert cause(diagnosed(tmp_path, App("orders"), *stores, logs=logs)).component == culprit
+
+
+def test_each_workload_counts_its_own_pods_that_wait_for_a_scheduler(tmp_path):
+    apps = [App(name, made=5, schedulerName="batch").unscheduled() for name in ("cart", "web")]
+    snapshot = loaded(tmp_path, {"state.json": manifest(node("n1"), *apps)})
+    found = Kubernetes().detect(Context(snapshot, WINDOW))
+    assert [one.shift.value for one in found if "scheduler" in repr(one)] == [1, 1]
