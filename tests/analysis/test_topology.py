@@ -98,6 +98,20 @@ def test_a_clients_address_is_nobodys(tmp_path, column, address):
     assert rows(loaded(tmp_path, {"a.csv": logs}), "addresses") == []
 
 
+@pytest.mark.parametrize(
+    ("key", "values", "expected"), [("ip", 1, OWN), ("pod_ip", 1, OWN), ("ip", 3, [])]
+)
+def test_a_log_in_json_gives_addresses_as_a_table_does(tmp_path, key, values, expected):
+    lines = (
+        {"time": minute(n).isoformat(), "service": name, "level": "info", "message": "hello"}
+        | {key: f"10.0.{n % values}.{number}"}
+        for n in range(10)
+        for number, name in enumerate(("db", "web"), 1)
+    )
+    snapshot = loaded(tmp_path, {"a.jsonl": "\n".join(map(json.dumps, lines))})
+    assert rows(snapshot, "addresses") == expected
+
+
 def test_listed_addresses_follow_a_name_and_outlive_a_merge(tmp_path):
     logs = table("message,x", "hello", lambda *_: "")
     files = {"a.csv": logs, "b.csv": logs, "hosts.csv": "name,ip\nDB,10.0.0.1:5432\n"}

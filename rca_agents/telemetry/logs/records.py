@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
+from rca_agents.telemetry.addresses import address_table, steady
 from rca_agents.telemetry.components import service_of
 from rca_agents.telemetry.logs.folding import fold
 from rca_agents.telemetry.logs.layouts import CRASH, TRACE
@@ -135,4 +136,7 @@ def _tables(rows: pl.DataFrame, owner: Owner) -> Tables:
     stated = records.select("service", "node", name="component")
     stated = stated.filter(pl.col("service").is_not_null() | pl.col("node").is_not_null())
     logs = records.with_columns(trace_id).select(TABLES["logs"].names())
-    return {"logs": logs, "components": stated.unique(maintain_order=True)}
+    own = records.select("component", "own_address").drop_nulls().unique()
+    vague = steady(records.select("address", owner="component").drop_nulls())
+    addresses = address_table((own if own.height else vague).iter_rows())
+    return {"logs": logs, "components": stated.unique(maintain_order=True), "addresses": addresses}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
+from rca_agents.telemetry.addresses import OWN_KEYS, VAGUE_KEYS
 from rca_agents.telemetry.mapping import Field, Rule
 from rca_agents.telemetry.readers.columns import Columns, unit_of
 from rca_agents.telemetry.readers.lines import flatten
@@ -24,6 +25,8 @@ _ALSO = {
     "level": "errorseverity @l s levelstr",
     "message": "@m @mt event renderedmessage shortmessage",
     "component": "loggingpod",
+    "own_address": " ".join(OWN_KEYS),
+    "address": " ".join(VAGUE_KEYS),
     "status": "status statuscode httpstatus httpstatuscode responsecode responsestatus "
     "res.statusCode http.response.status_code downstreamstatus",
     "upstream": "upstreamcluster backendname",

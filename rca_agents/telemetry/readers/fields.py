@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from rca_agents.errors import InputError
-from rca_agents.telemetry.addresses import OWN_KEYS, VAGUE_KEYS, address_table, addresses_in
+from rca_agents.telemetry.addresses import OWN_KEYS, VAGUE_KEYS, address_table, addresses_in, steady
 from rca_agents.telemetry.mapping import Field, Rule
 from rca_agents.telemetry.readers.columns import Columns
 from rca_agents.telemetry.readers.layout import Reading, Tables
@@ -17,7 +17,6 @@ OWNERS: tuple[Field, ...] = ("component", "service", "node")
 # Such a column names a row's owner if nothing else does, but not the service of a pod: the
 # containers of many services are all called `server`.
 _NOT_A_SERVICE = re.compile(r"(?i).*container.*|job")
-_NEARLY_ALL = 0.9
 
 
 class Fields:
@@ -103,17 +102,7 @@ class Fields:
             if column not in frame:
                 continue
             pairs = pl.DataFrame({"owner": owners, "address": frame[column]}).drop_nulls()
-            pairs = pairs.unique() if is_own or listed else _steady(pairs)
+            pairs = pairs.unique() if is_own or listed else steady(pairs)
             if (table := address_table(pairs.iter_rows())).height:
                 return {"addresses": table}
         return {}
-
-
-def _steady(pairs: pl.DataFrame) -> pl.DataFrame:
-    """An own address is on nearly all of its owner's rows, and differs between owners."""
-    counts = pairs.group_by("owner", "address").len()
-    usual = counts.filter(pl.col("len") >= _NEARLY_ALL * pl.col("len").sum().over("owner"))
-    # An owner's first row agrees with itself, whoever's address it holds.
-    agreeing, repeats = usual["len"].sum() - usual.height, len(pairs) - pairs["owner"].n_unique()
-    is_own = agreeing > repeats / 2 and usual["address"].n_unique() > 1
-    return usual.drop("len") if is_own else pairs.clear()
