@@ -14,7 +14,8 @@ from rca_agents.telemetry.readers.values import named_level, numbered_level
 from rca_agents.telemetry.tabular.timestamps import UNDATED
 
 _TEXTS = (
-    "time", "level", "component", "service", "node", "message", "trace_id", "span_id", "own_address", "address",
+    "time", "level", "component", "service", "node", "message", "trace_id", "span_id",
+    "own_address", "address",
 )  # fmt: skip
 _FLAGS = ("laid_out", "structured", "continues", "malformed", "wraps", "partial")
 _KEYED = {"JSON": structured.from_json, "logfmt": structured.from_logfmt}
