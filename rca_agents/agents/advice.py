@@ -18,12 +18,33 @@ _ACTIONS: dict[Kind, str] = {
     "load": "Add capacity to {}, or shed the extra load before it.",
     "other": "Read the logs and the recent changes of {}, and of what it calls.",
 }
+_IN_HINDSIGHT: dict[Kind, str] = {
+    "cpu": "what used the CPU of {}",
+    "memory": "what used the memory of {}",
+    "disk": "what used the disk of {}",
+    "network_delay": "what slowed the network path to {}",
+    "network_loss": "what happened to the interface and the link of {}",
+    "crash": "from its logs and its exit reason why {} went down",
+    "code": "why the requests of {} failed",
+    "change": "why the change to {} did harm",
+    "load": "where the extra load on {} came from",
+    "other": "from its logs and its changes what happened to {}",
+}
+"""For a fault that is over. A vocabulary's advice is for one that goes on."""
 _ADDS_CAPACITY: tuple[Kind, ...] = ("cpu", "load")
 _NAMED = 6
 
 
 def next_action(cause: Cause, survey: Survey, facts: Facts) -> NextAction:
     toolkit, effects = facts.toolkit, []
+    if left := [f"{c.field} of {c.component}" for c in cause.chain if toolkit.trail.stands(c)]:
+        effects.append(f"Automation changed {some(left)}; check that it changes back.")
+    if cause.until:
+        sought = _IN_HINDSIGHT[cause.kind].format(cause.component)
+        action = f"It is over. Find out {sought}, so that it does not come back."
+        if (made := cause.change) and made in toolkit.trail.changes and toolkit.trail.stands(made):
+            action += f" The change of {made.field} is still in place."
+        return NextAction(action=action, side_effects=tuple(effects))
     component = toolkit.resolve(cause.component) or cause.component
     same = (s for s in survey.suspects if facts.same(s.component, cause.component))
     advised = next((s.action for s in same if s.kind == cause.kind), "")
@@ -35,9 +56,7 @@ def next_action(cause: Cause, survey: Survey, facts: Facts) -> NextAction:
         if change in toolkit.trail.changes and not toolkit.trail.stands(change):
             action = f"Check that {change.component} has recovered: its {change.field} is back."
         broken = toolkit.questions.forbidding(change.component, change.field, change.old)
-        effects += [f"It would break a constraint: {rule}" for rule in broken]
-    if left := [f"{c.field} of {c.component}" for c in cause.chain if toolkit.trail.stands(c)]:
-        effects.append(f"Automation changed {some(left)}; check that it changes back.")
+        effects = [*(f"It would break a constraint: {rule}" for rule in broken), *effects]
     if callers := toolkit.topology.reach(component):
         effects.append(f"If it restarts, {some(callers, _NAMED)} may feel it.")
     if cause.kind in _ADDS_CAPACITY and (callees := toolkit.topology.callees(component)):

@@ -7,7 +7,7 @@ from rca_agents.agents.ledger import Ledger
 from rca_agents.phrases import some
 from rca_agents.schema.answer import Answer, Cause, Ranked, RuledOut
 from rca_agents.schema.event import Concluded, Executed, Finished, Reviewed, Stopped
-from rca_agents.schema.evidence import Evidence, Series, Survey
+from rca_agents.schema.evidence import Evidence, Series, Survey, ended, goes_on
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Conclusion, ProposedCause
 from rca_agents.schema.record import Record
@@ -121,10 +121,17 @@ def _cause(
         if (s.victim_of == surveyed if surveyed else facts.dependency(s.component, known))
         if facts.toolkit.exhibits.suffering(facts.toolkit.resolve(s.component) or s.component)
     )
+    measured = (e.measured for e in evidence if e.supports and e.measured)
+    readings = sorted(measured, key=lambda reading: -reading.score)
+    until, ongoing = ended(readings), goes_on(readings)
+    if suspect and (suspect.kind, suspect.trigger) == (proposed.kind, change):
+        until, ongoing = suspect.until, suspect.ongoing
     return Cause(
         **proposed.model_dump(exclude={"claims", "component"}),
         component=proposed.component if proposed.component in incident.components else known,
         service=facts.toolkit.service_of(known),
+        until=until,
+        ongoing=ongoing,
         evidence=evidence,
         change=change,
         chain=chain,
@@ -148,16 +155,12 @@ def _to_act_on(cause: Cause, survey: Survey, facts: Facts) -> Cause:
 def _ranking(causes: tuple[Cause, ...], survey: Survey | None) -> tuple[Ranked, ...]:
     """The causes, then the other suspects. A cause scores no less than those after it."""
     suspects = {s.component: s for s in survey.suspects} if survey else {}
-    named = {cause.component: cause.service for cause in causes}
-    ranking = [
-        Ranked(component=s.component, service=s.service, score=round(s.score, 3))
-        for s in suspects.values()
-        if s.component not in named
-    ]
-    for component, service in reversed(named.items()):
+    named = {cause.component: cause for cause in causes}
+    ranking = [Ranked.of(s, s.score) for s in suspects.values() if s.component not in named]
+    for component, cause in reversed(named.items()):
         own = suspects[component].score if component in suspects else 0.0
-        score = round(max(own, ranking[0].score if ranking else 0.0), 3) if survey else 1.0
-        ranking.insert(0, Ranked(component=component, service=service, score=score))
+        score = max(own, ranking[0].score if ranking else 0.0) if survey else 1.0
+        ranking.insert(0, Ranked.of(cause, score))
     return tuple(ranking)
 
 

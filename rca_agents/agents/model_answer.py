@@ -5,7 +5,7 @@ These numbers are ceilings set by judgement. No set of model runs has calibrated
 
 from rca_agents.agents.facts import Facts
 from rca_agents.agents.guards.rivals import dismissed
-from rca_agents.schema.answer import Answer, Cause, Ranked
+from rca_agents.schema.answer import SURE_ENOUGH, Answer, Cause, Ranked
 from rca_agents.schema.event import Challenge, Concluded, Reviewed
 from rca_agents.schema.evidence import Survey
 from rca_agents.schema.record import Record
@@ -15,6 +15,7 @@ CORROBORATED = 0.9
 """Two signals show the cause, or the survey came to the same answer by itself."""
 CONFIRMED = 0.75
 UNCONFIRMED = 0.3
+"""No claim shows the first cause. The causes of an answer with no confidence share as much."""
 UNSTATED = 0.85
 """The share of its ceiling that an answer gets when the model gives no figure."""
 OPEN_CHALLENGE, REBUTTED_CHALLENGE = 0.6, 0.9
@@ -43,7 +44,7 @@ def weighed(answer: Answer, record: Record, survey: Survey, facts: Facts) -> Ans
         notes += (
             f"The model said {conclusion.confidence:.0%}; what code confirmed bears out less.",
         )
-    return answer.model_copy(
+    answer = answer.model_copy(
         update={
             "notes": notes,
             "confidence": confidence,
@@ -58,6 +59,11 @@ def weighed(answer: Answer, record: Record, survey: Survey, facts: Facts) -> Ans
             ),
         }
     )
+    if record.started.incident.asks != "cause":
+        return answer
+    if not causes:
+        return answer.hedged("evidence that rules a fault out")
+    return answer.hedged(f"evidence that tells whether {causes[0].component} is the cause")
 
 
 def _with_dependents_only(cause: Cause, facts: Facts) -> Cause:
@@ -77,6 +83,9 @@ def _confidence(
 ) -> float | None:
     if verdict == "inconclusive":
         return None
+    if causes and not any(c.established for c in causes):
+        # The verifier is off, so code bears out no figure. The model's own doubt still counts.
+        return stated if stated is not None and stated < SURE_ENOUGH else None
     ceiling = _ceiling(verdict, causes, survey)
     for challenge in {challenge.id: challenge for challenge in challenges}.values():
         ceiling *= REBUTTED_CHALLENGE if challenge.rebuttal else OPEN_CHALLENGE
@@ -97,12 +106,11 @@ def _ranking(
     causes: tuple[Cause, ...], confidence: float | None, survey: Survey | None
 ) -> tuple[Ranked, ...]:
     """A model's causes get its confidence, and the survey's other suspects share what is left."""
-    own = UNCONFIRMED if confidence is None else confidence
-    named = {cause.component: cause.service for cause in causes}
-    left = min(1 - own, own) if named else 1 - (confidence or 0)
-    ranked = [Ranked(component=name, service=service, score=own) for name, service in named.items()]
-    return tuple(ranked) + tuple(
-        Ranked(component=s.component, service=s.service, score=round(s.score * left, 3))
+    named = {cause.component: cause for cause in causes}
+    own = UNCONFIRMED / max(len(named), 1) if confidence is None else confidence
+    left = min(1 - own, own) if named else 1 - (confidence or SURE_ENOUGH)
+    return tuple(Ranked.of(cause, own) for cause in named.values()) + tuple(
+        Ranked.of(s, s.score * left)
         for s in (survey.suspects if survey else ())
         if s.component not in named
     )

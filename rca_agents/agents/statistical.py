@@ -4,6 +4,7 @@ from rca_agents.agents import runbook
 from rca_agents.agents.budget import steps_taken
 from rca_agents.agents.facts import Facts
 from rca_agents.analysis.parameters import ABNORMAL, CLOSE
+from rca_agents.schema.answer import LEAST_CHANCE, SHORTLIST
 from rca_agents.schema.event import Coded, Concluded, Executed, Instructed, Stopped
 from rca_agents.schema.evidence import Claim, DrillDown, Reading, Reply, Survey, Suspect
 from rca_agents.schema.incident import Incident
@@ -44,8 +45,11 @@ class StatisticalController:
         causes = _causes(survey, incident)
         tested = survey.suspects[: len(causes) + RIVALS]
         tests = _tests(record)
+        shortlist = survey.suspects[:SHORTLIST] if survey.verdict == "inconclusive" else ()
         hypotheses = tuple(
-            _hypothesis(f"H{number}", suspect, causes, tests.get(f"H{number}"))
+            _hypothesis(
+                f"H{number}", suspect, causes, tests.get(f"H{number}"), suspect in shortlist
+            )
             for number, suspect in enumerate(tested, start=1)
         )
         under_test = next((h for h in hypotheses if h.id not in tests), None)
@@ -134,7 +138,7 @@ def _proposal(suspect: Suspect) -> ProposedCause:
 
 
 def _hypothesis(
-    name: str, suspect: Suspect, causes: tuple[Suspect, ...], test: Executed | None
+    name: str, suspect: Suspect, causes: tuple[Suspect, ...], test: Executed | None, listed: bool
 ) -> Hypothesis:
     hypothesis = Hypothesis(
         id=name,
@@ -151,6 +155,8 @@ def _hypothesis(
     lead = causes[0].score if causes else 0.0
     if suspect in causes:
         status, why = "supported", _support(suspect, readings)
+    elif listed and suspect.score >= LEAST_CHANCE:
+        status, why = "open", f"Neither shown nor refuted. {suspect.reason}"
     elif not any(reading.score >= ABNORMAL for reading in readings):
         status, why = "rejected", f"None of its series is abnormal. {suspect.reason}"
     elif suspect.victim_of and suspect.score < CLOSE * lead and _is_refuted(suspect):

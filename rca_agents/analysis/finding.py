@@ -13,6 +13,8 @@ from rca_agents.schema.evidence import Change, Reading
 from rca_agents.schema.vocabulary import Family, Kind, Signal
 
 _FAMILIES: dict[Kind, Family] = {"cpu": "cpu", "memory": "memory", "disk": "disk", "code": "errors"}
+_JUST_NOW = 15_000_000
+"""Microseconds. A fault that a log stated so near the window's end goes on."""
 _SHAPES = {
     "sustained": "",
     "spike": ", briefly",
@@ -142,9 +144,30 @@ class Finding:
             return f"{self.meaning.label} {kind.removeprefix('gap_')} {about}"
         return f"{self.meaning.label} ({about})"
 
-    def reading(self) -> Reading:
+    def _course(self, end: int) -> tuple[int | None, bool]:
+        """When it ended, and whether it goes on at `end`. Neither, where no sample says."""
+        shift = self.shift
+        if not self.moved or shift.onset is None or shift.until is None:
+            return None, False
+        if self.text and self.signal == "logs":  # its points are only the minutes with a line
+            return None, end - shift.until <= _JUST_NOW
+        times, values = self.points()
+        step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+        sign = 1 if shift.direction == "up" else -1
+        past = sign * (values - (shift.value + (shift.baseline or 0)) / 2) > 0
+        struck = np.union1d(times[past & (times >= shift.onset) & (times <= end)], [shift.until])
+        last = int(struck[-1])
+        # A fault that comes and goes must stay away for longer than it did before.
+        calm = times[(times > last + np.diff(struck).max(initial=0)) & (times <= end)]
+        if len(calm) > 1 and shift.baseline is not None:
+            return last, False
+        return None, end - last <= 1.5 * step
+
+    def reading(self, end: int | None = None) -> Reading:
+        """Given the window's `end`, it also says whether the change is over."""
         shift = self.shift
         onset = shift.onset if self.moved else None
+        until, ongoing = (None, False) if end is None else self._course(end)
         return Reading(
             component=self.component,
             signal=self.signal,
@@ -155,6 +178,8 @@ class Finding:
             value=_rounded(shift.value, 4),
             unit=self.unit,
             onset=None if onset is None else to_time(onset).replace(microsecond=0),
+            until=None if until is None else to_time(until).replace(microsecond=0),
+            ongoing=ongoing,
             score=round(self.score, 3),
             text=self.sentence(self.subject),
         )

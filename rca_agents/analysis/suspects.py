@@ -5,7 +5,7 @@ from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
 from rca_agents.analysis.reasons import best_fit, describe, is_database
 from rca_agents.analysis.stats.shift import to_time
-from rca_agents.schema.evidence import Suspect
+from rca_agents.schema.evidence import Suspect, ended
 
 SHOWN = 20
 _READINGS = 4
@@ -39,6 +39,9 @@ def suspect_of(candidate: Candidate, context: Context) -> Suspect:
         reason += f", on {len(candidate.members)} of its pods, such as {lead.component}"
     service = topology.service_of(topology.resolve(name) or name)
     advised = next((o for o in (lead, *candidate.defining) if o.meaning.action), lead)
+    readings = tuple(o.reading(context.window.end) for o in _varied(lead, candidate.concurrent))
+    # A log that states a fault has no normal samples to show its end, so the other readings tell.
+    mute = lead.text and lead.shift.until and not (readings[0].until or readings[0].ongoing)
     return Suspect(
         component=name,
         service=service,
@@ -49,7 +52,8 @@ def suspect_of(candidate: Candidate, context: Context) -> Suspect:
         ),
         score=0.0,
         onset=None if candidate.onset is None else to_time(candidate.onset).replace(microsecond=0),
-        readings=tuple(o.reading() for o in _varied(lead, candidate.concurrent)),
+        until=ended(readings[1:] if mute else readings),
+        readings=readings,
         action=advised.meaning.action.replace("{component}", service),
     )
 

@@ -85,5 +85,8 @@ def _outcome(state: CaseState) -> str:
     named = answer.components or tuple(cause.component for cause in answer.causes)
     acted = state.record.started.incident.asks == "actions"
     found = (acted and answer.summary[:80]) or answer.choice or phrases.some(named, 2)
+    found = (
+        f"perhaps {found}" if found and answer.verdict == "inconclusive" and not acted else found
+    )
     stop = "" if answer.stop_reason == "answered" else f", {answer.stop_reason}"
     return f"{found or answer.verdict} ({wording.duration(state.record.seconds)}{stop})"

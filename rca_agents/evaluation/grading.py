@@ -66,7 +66,7 @@ def guesses(case: Case, answer: Answer) -> list[Failure]:
     if case.query:
         # Through the text, so that the official scorer cannot disagree with us.
         return read_prediction(write_prediction(answer.causes, case.query.asks))
-    if answer.verdict != "fault" and not incident.must_answer:
+    if answer.verdict != "fault" and not (incident.must_answer or incident.failures):
         return []
     causes = [_as_failure(cause, case.label) for cause in answer.causes]
     if incident.failures is not None:

@@ -47,10 +47,14 @@ def _ticks(text: str, least: int) -> str:
 
 def postmortem(record: Record) -> str:
     story = Story(record)
+    causes = "## Best guess" if story.answer.verdict == "inconclusive" else "## Cause"
     sections = {
         f"# Postmortem draft: {_text(story.headline)}": _summary(story),
-        "## Cause": (block for cause in story.answer.causes for block in _cause(story, cause)),
-        "## What came closest": _list(f"{r.component}: {r.text}" for r in story.nearest),
+        "## Shortlist": _list(story.shortlist),
+        causes: (block for cause in story.answer.causes for block in _cause(story, cause)),
+        "## What came closest": _list(
+            f"{r.component}: {r.text}" for r in story.nearest if not story.shortlist
+        ),
         "## Impact": _victims(story),
         "## Timeline": _timeline(story),
         "## Ruled out": _list(f"{r.component}: {r.why}" for r in story.answer.ruled_out),
@@ -97,7 +101,7 @@ def _summary(story: Story) -> Iterator[str]:
 def _cause(story: Story, cause: Cause) -> Iterator[str]:
     began = f" It began at {story.clock.full(cause.time)}." if cause.time else ""
     why = f" {_text(reason.rstrip('.') + '.')}" if (reason := story.reason(cause)) else ""
-    yield f"**{_text(story.title(cause) + '.')}**{why}{began}"
+    yield f"**{_text(story.title(cause) + '.')}**{why}{began} {story.course(cause)}."
     if made := cause.change:
         by = f", by {inline(made.actor)}" if made.actor else ""
         yield f"The change: {_text(wording.change(made))}{by}, at {story.clock.full(made.time)}."

@@ -181,8 +181,10 @@ def _finished_statements(cell: Executed) -> str:
 def _answer(story: Story) -> Iterator[_Cell]:
     said = [f"### {story.label}: {inline(story.headline)}"]
     said += [inline(text) for text in (story.caveat, story.summary) if text]
+    for title, texts in (("Shortlist", story.shortlist), ("Missing", story.answer.missing)):
+        said += [f"**{title}**", *(f"- {inline(text)}" for text in texts)] if texts else []
     for cause in story.answer.causes:
-        said.append(inline(f"{story.title(cause)}. {cause.reason}"))
+        said.append(inline(f"{story.title(cause)}. {story.course(cause)}. {cause.reason}"))
         said += (f"- {inline(cited(evidence))}" for evidence in cause.evidence)
     yield _prose(*said)
 

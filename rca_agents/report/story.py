@@ -11,7 +11,7 @@ from rca_agents.report import wording
 from rca_agents.report.wording import Clock
 from rca_agents.schema.answer import Answer, Cause, NextAction, Ranked
 from rca_agents.schema.event import Concluded, Consulted, Executed, Finished, Stopped
-from rca_agents.schema.evidence import Evidence, Reading, Survey, Suspect
+from rca_agents.schema.evidence import Evidence, Reading, Survey, Suspect, course
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.message import Hypothesis
 from rca_agents.schema.record import Record
@@ -20,7 +20,7 @@ Tone = Literal["fault", "healthy", "unsure"]
 Points = tuple[tuple[datetime, float], ...]
 Standing = Literal["verified", "false", "not checked"]
 _LONGEST_TITLE = 90
-_CHANCES = {0.9: "Very likely", 0.75: "Likely", 0.5: "More likely than not", 0.0: "Uncertain"}
+_CHANCES = {0.9: "Very likely", 0.75: "Likely", 0.5: "More likely than not"}
 
 
 def standing(evidence: Evidence) -> Standing:
@@ -49,8 +49,9 @@ class Story:
 
     @cached_property
     def answer(self) -> Answer:
-        """An unfinished run has an empty one."""
-        return self.record.answer or Answer(verdict="inconclusive")
+        """An unfinished run has an empty one. An older run may call an unlikely cause a fault."""
+        answer = self.record.answer or Answer(verdict="inconclusive")
+        return answer.hedged() if self.incident.asks == "cause" else answer
 
     @property
     def finished(self) -> bool:
@@ -138,10 +139,18 @@ class Story:
 
     @property
     def confidence(self) -> str:
-        if (chance := self.answer.confidence) is None or self.incident.asks != "cause":
+        chance, unsure = self.answer.confidence, self.answer.verdict == "inconclusive"
+        if chance is None or unsure or self.incident.asks != "cause":
             return ""
         words = next(words for least, words in _CHANCES.items() if chance >= least)
         return f"{words} ({chance:.0%})"
+
+    @property
+    def shortlist(self) -> list[str]:
+        return self.answer.shortlist if self.incident.asks == "cause" else []
+
+    def course(self, cause: Cause) -> str:
+        return course(cause.until, cause.ongoing, self.clock.full)
 
     def action(self, cause: Cause) -> NextAction | None:
         """Runs of the first release have one action, which is the first cause's."""

@@ -79,6 +79,8 @@ def _show(story: Story, console: Console, details: Sequence[_Detail]) -> None:
     _section(console, "Caution", [_text(story.caveat, "yellow")] if story.caveat else [])
     _section(console, "Impact", _texts(story.impact))
     _section(console, "Confidence", _texts([story.confidence]))
+    _section(console, "Shortlist", _texts(story.shortlist))
+    _section(console, "Would settle", _texts(answer.missing))
     if incident.asks != "cause":
         _section(console, "Question", _texts([incident.question]))
     by_model = answer.answered_by == "model"  # whose own words no code has checked
@@ -89,20 +91,20 @@ def _show(story: Story, console: Console, details: Sequence[_Detail]) -> None:
         _gap(console, details)
         briefs = (
             f"{story.title(c)}. {story.reason(c)}".removesuffix(". ")
+            + f". {story.course(c)}"
             + (f". Next: {a.action}" if (a := c.next_action) else "")
             for c in others
         )
         _section(console, "Also", _texts(briefs))
     if not answer.causes:
         _section(console, "Window", [_text(story.clock.full(incident.start, incident.end))])
-    for index, reading in enumerate(story.nearest):
+    for index, reading in enumerate(() if story.shortlist else story.nearest):
         spark = Text(f"{sparkline(story.points(reading))} ", "dim")
         said = _text(f"{reading.component}: {reading.text}")
         _row(console, Text("" if index else "Closest", "dim"), said, spark)
     _gap(console, details)
     if not story.finished:
         show_hypotheses(story.record.hypotheses, console)
-    _section(console, "Would settle", _texts(answer.missing))
     _section(console, "Ruled out", _texts(_ruled_out(story, details)))
     _section(console, "Not looked at", _texts(["; ".join(answer.not_examined)]))
     _section(console, "Ignored", _texts([", ".join(incident.ignore)]))
@@ -159,8 +161,8 @@ def _show_cause(story: Story, cause: Cause, console: Console, details: Sequence[
         _section(console, label, [_text(story.title(cause), style)])
     offered = f" ({cause.offered_reason})" if cause.offered_reason else ""
     _section(console, "Why", _texts([story.reason(cause) + offered]))
-    when = story.clock.full(cause.time) if cause.time else "Not known."
-    _section(console, "When", [_text(when)])
+    began = story.clock.full(cause.time) if cause.time else "Its start is not known"
+    _section(console, "When", [_text(f"{began}. {story.course(cause)}.")])
     first, chain = [cause.change] if cause.change else [], cause.chain * ("chain" in details)
     changes = _texts(
         f"{'then ' if index else ''}{story.clock.short(made.time)} {wording.change(made)}"

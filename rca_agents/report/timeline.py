@@ -35,6 +35,8 @@ def timeline(story: Story) -> list[Moment]:
             # The change has its own line, so this one says when it began to show.
             title = f"It shows in {first.component}"
             moments += [Moment(first.onset, sort, title, first.text)] if first.onset else []
+        if cause.until:
+            moments.append(Moment(cause.until, sort, f"It ends in {cause.component}"))
         seen = [(name, s) for name, s in story.victims(cause).items() if s][:_VICTIMS_NAMED]
         moments += [
             Moment(s.onset, "victim", f"{name} is affected", s.reason)

@@ -32,8 +32,10 @@ _CHANGES = re.compile(r"chang|deploy|releas|roll(ed|outs?)$|out$|recent|late(ly|
 _SOUGHT = re.compile(r'^\s*search\b(?=.* for )|["“`].*?["”`]', re.IGNORECASE)
 """A word here is not meant as a component's name."""
 _HEALTH = re.compile(r"slow|down|fine|healthy|broken|fail\w*|fault|blame\w*|problem|affected|sure")
-_OF_THE_ANSWER = re.compile(r"\b(why|when|what|who|how)\b")
-_PLAIN = re.compile(rf"{_HEALTH.pattern}|root|broke|start\w*|beg[aiu]n|next|fix|impact|confiden\w+")
+_OF_THE_ANSWER = re.compile(r"\b(why|when|what|who|how|over|still)\b")
+_PLAIN = re.compile(
+    rf"{_HEALTH.pattern}|root|broke|over|still|going|end(ed)?|start\w*|beg[aiu]n|next|fix|impact|confiden\w+"
+)
 _DATABASE = ("database", "databases", "db")
 
 
@@ -71,18 +73,20 @@ def look_up(investigation: Investigation, question: str) -> str:
     if named and all(map(_HEALTH.fullmatch, words)):
         return explain(investigation, named)
     if _OF_THE_ANSWER.search(question.lower()) and all(map(_PLAIN.fullmatch, words)):
-        return _recap(Story(investigation.record))
+        return recap(Story(investigation.record))
     if words and words != ["help"]:
         return _search(investigation, named, words)
     return QUESTIONS
 
 
-def _recap(story: Story) -> str:
+def recap(story: Story) -> str:
     said = [f"{story.headline}.", *(f"Impact: {text}" for text in story.impact)]
     said += [f"Confidence: {story.confidence}"] if story.confidence else []
+    said += [f"Shortlist: {text}" for text in story.shortlist]
     for cause in story.answer.causes:
         since = f", from {story.clock.full(cause.time)}" if cause.time else ""
-        said.append(f"{cause.component}{since}: {cause.reason}")
+        doubt = "" if story.is_firm(cause) else " (not confirmed)"
+        said += [f"{cause.component}{doubt}{since}: {cause.reason}", f"{story.course(cause)}."]
         said += [f"Victims: {some(story.victims(cause), _MOST_LISTED)}"] if cause.victims else []
         said += [f"Next action: {action.action}"] if (action := story.action(cause)) else []
     said += [f"Missing: {text}" for text in story.answer.missing]
@@ -92,15 +96,16 @@ def _recap(story: Story) -> str:
 def explain(investigation: Investigation, components: list[str]) -> str:
     """Each one's place in the answer, and then its signals."""
     facts, record, lines = investigation.team.facts, investigation.record, []
-    survey = facts.survey(record)
+    survey, story = facts.survey(record), Story(record)
+    firm = [cause for cause in story.answer.causes if story.is_firm(cause)]
     for component in components:
         suspect = facts.suspect(record, component)
         if any(facts.same(component, name) for name in record.started.incident.ignore):
             lines.append(f"{component} is ignored, as you asked.")
+        elif cause := next((c for c in firm if facts.same(c.component, component)), None):
+            lines += [f"{cause.component} is the cause: {cause.reason}", f"{story.course(cause)}."]
         elif suspect is None:
             lines.append(f"{component} is not a suspect: nothing of it changed enough.")
-        elif survey.verdict == "fault" and suspect in survey.suspects[: survey.causes]:
-            lines.append(f"{suspect.component} is the cause: {suspect.reason}")
         elif suspect.victim_of:
             lines.append(f"{suspect.component} is explained by {suspect.victim_of}.")
         else:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rca_agents.phrases import some
-from rca_agents.schema.answer import Answer
+from rca_agents.schema.answer import Answer, Ranked
 from rca_agents.schema.event import Event, Finished, Voted
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.record import Record
@@ -54,18 +54,32 @@ def outcome(record: Record, out: Path) -> list[Event]:
     counted += [f"{len(votes) - len(valid)} with no answer"] * (len(valid) < len(votes))
     note = f"{len(votes)} runs voted: {some(counted, len(counted))}."
     answer = finished.answer
-    confidence = answer.confidence
-    if valid and confidence is not None:
-        confidence = round(confidence * tally[_ballot(answer)] / len(valid), 2)
-    answer = answer.model_copy(
-        update={"notes": (note, *answer.notes), "confidence": confidence, "run": str(out)}
-    )
+    answer = answer.model_copy(update={"notes": (note, *answer.notes), "run": str(out)})
+    if valid and answer.confidence is not None:
+        confidence = round(answer.confidence * tally[_ballot(answer)] / len(valid), 2)
+        ranking = _ranking(answer, confidence, [vote.answer for vote in valid])
+        answer = answer.model_copy(update={"confidence": confidence, "ranking": ranking})
+        if record.started.incident.asks == "cause":
+            answer = answer.hedged(f"evidence that decides among the runs: {some(counted)}")
     events.append(finished.model_copy(update={"answer": answer}))
     return [event.model_copy(update={"usage": None, "seconds": 0.0}) for event in events]
+
+
+def _ranking(winner: Answer, confidence: float, answers: list[Answer]) -> tuple[Ranked, ...]:
+    """The winner's causes, and then the others by their mean chance in all the runs."""
+    named = {cause.component: Ranked.of(cause, confidence) for cause in winner.causes}
+    others: dict[str, Ranked] = {}
+    for one in sorted((r for answer in answers for r in answer.ranking), key=lambda r: -r.score):
+        if one.component not in named:
+            so_far = others.get(one.component) or Ranked.of(one, 0)
+            others[one.component] = Ranked.of(so_far, so_far.score + one.score / len(answers))
+    return (*named.values(), *sorted(others.values(), key=lambda one: -one.score))
 
 
 def _ballot(answer: Answer) -> str:
     if answer.choice or answer.components:
         return answer.choice or " + ".join(sorted(answer.components))
-    services = sorted({cause.service for cause in answer.causes if answer.verdict == "fault"})
+    # A run that is inconclusive only for its low confidence still votes for its best guess.
+    backed = answer.verdict == "fault" or answer.confidence is not None
+    services = sorted({cause.service for cause in answer.causes if backed})
     return " + ".join(services) or answer.verdict.replace("_", " ")

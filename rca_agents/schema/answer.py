@@ -1,11 +1,11 @@
 """The result of an investigation, as `--json` prints it."""
 
 from html import escape
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import computed_field
 
-from rca_agents.schema.evidence import Change, Evidence, Reading, established
+from rca_agents.schema.evidence import Change, Evidence, Reading, Suspect, course, established
 from rca_agents.schema.vocabulary import Frozen, Kind, Time, Verdict
 
 StopReason = Literal[
@@ -19,6 +19,10 @@ StopReason = Literal[
     "kernel_failed",
 ]
 AnsweredBy = Literal["model", "statistical", "fallback"]
+SURE_ENOUGH = 0.5
+"""With less confidence than this, the verdict is `inconclusive`."""
+SHORTLIST, LEAST_CHANCE = 3, 0.05
+"""An inconclusive answer shows so many suspects, of those with at least this chance."""
 
 
 class Quote(Frozen):
@@ -68,6 +72,10 @@ class Cause(Frozen):
     reason: str
     offered_reason: str | None = None
     time: Time | None = None
+    until: Time | None = None
+    """When it ended, if that was seen in the window."""
+    ongoing: bool = False
+    """It was seen at the end of the window. With neither this nor `until`, it is not known."""
     evidence: tuple[Evidence, ...] = ()
     change: Change | None = None
     """The recorded change that set the fault off."""
@@ -92,6 +100,12 @@ class Ranked(Frozen):
     component: str
     service: str
     score: float
+    reason: str = ""
+
+    @classmethod
+    def of(cls, one: "Cause | Suspect | Ranked", score: float) -> Self:
+        said = one.model_dump(include={"component", "service", "reason"})
+        return cls(**said, score=round(score, 3))
 
 
 class RuledOut(Frozen):
@@ -152,25 +166,56 @@ class Answer(Frozen):
     answered_by: AnsweredBy = "statistical"
     run: str = ""
 
+    def hedged(self, missing: str = "evidence that makes one answer more likely than not") -> Self:
+        """As `inconclusive`, if it is likelier wrong than right. Its causes stay, as guesses."""
+        sure = self.confidence is None or self.confidence >= SURE_ENOUGH
+        if sure or self.verdict == "inconclusive":
+            return self
+        return self.model_copy(
+            update={
+                "verdict": "inconclusive",
+                "impact": self.impact or None,
+                "causes": tuple(c.model_copy(update={"next_action": None}) for c in self.causes),
+                "next_action": None,
+                "missing": self.missing or (missing,),
+            }
+        )
+
+    @property
+    def shortlist(self) -> list[str]:
+        """Of an inconclusive answer, such as "cart (42%): CPU usage rose from 4% to 97%"."""
+        out = {ruled.component for ruled in self.ruled_out}
+        return [
+            f"{one.component} ({one.score:.0%})" + (f": {one.reason}" if one.reason else "")
+            for one in (self.ranking if self.verdict == "inconclusive" else ())
+            if one.score >= LEAST_CHANCE and not out & {one.component, one.service}
+        ][:SHORTLIST]
+
     def _repr_html_(self) -> str:
         """For a notebook. `rca report` has the charts and the steps."""
-        sure = "" if self.confidence is None else f", confidence {self.confidence:.0%}"
+        unsure = self.verdict == "inconclusive"
+        sure = "" if unsure or self.confidence is None else f", confidence {self.confidence:.0%}"
         head = f"{self.verdict.replace('_', ' ')}{sure}, answered by: {self.answered_by}"
-        lists = {
-            f"{c.component} ({c.kind}{f', {c.time:%F %T} UTC' if c.time else ''}): {c.reason}": [
-                f"{'✓' if e.verified else 'Not verified:'} {e.claim}" for e in c.evidence
+        utc, guess = "{:%F %T} UTC".format, "Best guess: " * unsure
+        causes = {
+            f"{guess}{c.component} ({c.kind}{f', {utc(c.time)}' if c.time else ''}): {c.reason}": [
+                course(c.until, c.ongoing, utc),
+                *(f"{'✓' if e.verified else 'Not verified:'} {e.claim}" for e in c.evidence),
             ]
             for c in self.causes
         }
-        others = {
+        ranking = [f"{entry.component} ({entry.score:.2f})" for entry in self.ranking[:5]]
+        lists = {
+            "Shortlist": self.shortlist,
+            **causes,
             "Reply": [*filter(None, [self.choice]), *self.components],
             "Next action": [self.next_action.action] if self.next_action else [],
             "Missing": list(self.missing),
-            "Ranking": [f"{entry.component} ({entry.score:.2f})" for entry in self.ranking[:5]],
+            "Ranking": [] if unsure else ranking,
             "Notes": list(self.notes),
         }
         parts = [f"<h4>{escape(head.capitalize())}</h4><p>{escape(self.summary)}</p>"]
-        for title, items in (lists | {name: some for name, some in others.items() if some}).items():
-            listed = "".join(f"<li>{escape(item)}</li>" for item in items)
-            parts.append(f"<b>{escape(title)}</b><ul>{listed}</ul>")
+        for title, items in lists.items():
+            if listed := "".join(f"<li>{escape(item)}</li>" for item in items):
+                parts.append(f"<b>{escape(title)}</b><ul>{listed}</ul>")
         return f'<div class="tex2jax_ignore">{"".join(parts)}</div>'

@@ -1,5 +1,7 @@
 """What code measures, and what agents claim about it."""
 
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -22,10 +24,33 @@ class Reading(Frozen):
     value: float
     unit: str = ""
     onset: Time | None = None
+    until: Time | None = None
+    """Its last abnormal sample, if later ones in the window are back to normal."""
+    ongoing: bool = False
+    """It is abnormal at the end of the window. With neither this nor `until`, it is not known."""
     score: float = 0.0
     """From 0 (usual) to 1 (large, sustained and unlike anything in the baseline)."""
     text: str
     """The same as a short sentence, without the component's name."""
+
+
+def ended(readings: Sequence[Reading]) -> datetime | None:
+    """When the fault behind these was over: the first and strongest ended, and none goes on."""
+    if not (readings and readings[0].until) or any(reading.ongoing for reading in readings):
+        return None
+    return max(reading.until for reading in readings if reading.until)
+
+
+def goes_on(readings: Sequence[Reading]) -> bool:
+    """What lingers after the first and strongest has ended may be a mere trace of the fault."""
+    return any(reading.ongoing for reading in readings) and not readings[0].until
+
+
+def course(until: datetime | None, ongoing: bool, clock: Callable[[datetime], str]) -> str:
+    """Whether a fault is over, in the words of every output."""
+    if until:
+        return f"Over: it ended at {clock(until)}"
+    return "Still going on at the end of the window" if ongoing else "Not known whether it is over"
 
 
 class Claim(Frozen):
@@ -99,6 +124,8 @@ class Suspect(Frozen):
     score: float
     """The chance that there is a fault, and that this is its cause."""
     onset: Time | None = None
+    until: Time | None = None
+    """When it ended, if that was seen in the window."""
     readings: tuple[Reading, ...] = ()
     """The strongest first."""
     rules: tuple[str, ...] = ()
@@ -115,6 +142,10 @@ class Suspect(Frozen):
     """The other services that its fault is predicted to reach."""
     reached: tuple[str, ...] = ()
     """Those of them that are abnormal."""
+
+    @property
+    def ongoing(self) -> bool:
+        return not self.until and goes_on(self.readings)
 
     @property
     def trigger(self) -> Change | None:

@@ -20,7 +20,9 @@ from rca_agents.agents import toolbox
 from rca_agents.errors import InputError, RcaError
 from rca_agents.masking import mask, mask_within
 from rca_agents.protocols import view
+from rca_agents.report.story import Story
 from rca_agents.report.wording import Clock
+from rca_agents.runners.conversation import recap
 from rca_agents.runners.incident import Investigation, Telemetry, new_run_folder
 from rca_agents.runners.request import incident_from
 from rca_agents.schema.event import ToolCall
@@ -101,6 +103,7 @@ class Tools:
             return {
                 "accepted": review.accepted,
                 "challenges": [f"[{c.id}] {c.text}" for c in review.challenges if not c.rebuttal],
+                "in_words": answer and recap(Story(investigation.record)),
                 "answer": answer and answer.model_dump(mode="json"),
             }
         if tool == "run_cell":

@@ -18,16 +18,24 @@ def outcome_of(story: Story, run: str) -> Outcome:
     answer = story.answer
     firm = [cause for cause in answer.causes if story.is_firm(cause)]
     blamed = {f"{c.service} {change(c.change) if c.change else ''}".strip() for c in firm}
-    return Outcome(run=run, gist=(story.tone, *sorted(blamed)), verdict=_verdict(answer))
+    gist = (story.tone, *sorted(blamed))
+    return Outcome(run=run, gist=gist, over=_is_over(answer), verdict=_verdict(answer))
 
 
 FAILED = Outcome(gist=("failed",), verdict="could not be investigated")
+
+
+def _is_over(answer: Answer) -> bool:
+    ends = [cause.until for cause in answer.causes if cause.established]
+    return answer.verdict == "fault" and bool(ends) and all(ends)
 
 
 def _verdict(answer: Answer) -> str:
     if answer.verdict != "fault":
         return "no fault found" if answer.verdict == "no_fault" else "inconclusive"
     firm = dict.fromkeys(cause.service for cause in answer.causes if cause.established)
+    if _is_over(answer):
+        return f"the cause was in {some(firm, _SHOWN)}, and is over"
     return f"the cause is in {some(firm, _SHOWN)}" if firm else "no cause was established"
 
 
@@ -36,12 +44,16 @@ def summary(title: str, story: Story, earlier: Outcome | None = None) -> str:
     lines = [f"This replaces the earlier answer: {earlier.verdict}."] if earlier else []
     lines += [f"Impact: {text}" for text in story.impact]
     lines += [f"Confidence: {story.confidence}"] if story.confidence else []
-    lines += [] if answer.causes and incident.asks == "cause" else [answer.summary]
+    if answer.summary and not (answer.causes and incident.asks == "cause"):
+        lines.append("The model says: " * (answer.answered_by == "model") + answer.summary)
+    lines += [f"Shortlist: {text}" for text in story.shortlist]
+    lines += [f"Missing: {text}" for text in answer.missing[:_SHOWN]]
     # Every cause with its action comes first, since a long post is cut.
     for cause in answer.causes[:_SHOWN]:
         since = f", from {clock.full(cause.time)}" if cause.time else ""
         doubt = "" if story.is_firm(cause) else " (not confirmed)"
         lines.append(f"{cause.component}: {KINDS[cause.kind]}{doubt}{since}. {cause.reason}")
+        lines.append(f"{story.course(cause)}.")
         if action := story.action(cause):
             lines.append(f"Next action: {action.action}")
             lines += [f"Side effect: {effect}" for effect in action.side_effects[:_SHOWN]]
@@ -53,7 +65,6 @@ def summary(title: str, story: Story, earlier: Outcome | None = None) -> str:
     lines += [f"Ignored: {some(incident.ignore, _SHOWN)}"] if incident.ignore else []
     lines.append(story.hint)
     lines += [f"Runbook: {answer.runbook.title}"] if answer.runbook else []
-    lines += [f"Missing: {text}" for text in answer.missing[:_SHOWN]]
     lines += [f"Note: {text}" for text in answer.notes[:_SHOWN]]
     if answer.stop_reason != "answered":
         lines.append(f"It stopped early: {STOPS[answer.stop_reason]}.")

@@ -34,6 +34,8 @@ class Outcome(BaseModel):
     """The name of its folder. None if it failed."""
     gist: tuple[str, ...]
     """Two answers with the same gist call for the same action, so only the first is posted."""
+    over: bool = False
+    """Every cause has ended. That changes the action too, so it is posted as well."""
     verdict: str
 
 

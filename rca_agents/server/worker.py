@@ -81,7 +81,7 @@ class Worker:
             return
         with self.backlog.editing(name) as thread:
             earlier, thread.outcome = thread.outcome, outcome
-            if earlier is None or earlier.gist != outcome.gist:
+            if earlier is None or (earlier.gist, earlier.over) != (outcome.gist, outcome.over):
                 _say(thread, summary(thread.title, story, earlier), loud=True)
             self._plan(thread)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rca_agents.analysis.parameters import ABNORMAL
 from rca_agents.masking import mask_secrets
 from rca_agents.phrases import count, last_exception, without_controls
-from rca_agents.schema.evidence import Reading, Survey, Suspect
+from rca_agents.schema.evidence import Reading, Survey, Suspect, course
 
 _FULL_CARDS = 5
 _BRIEF_CARDS = 7
@@ -70,6 +70,8 @@ def cards(survey: Survey) -> str:
     verdict: str = survey.verdict
     if verdict == "fault":
         verdict += f", with {count(survey.causes, 'cause')}"
+    elif survey.suspects and verdict == "inconclusive":
+        verdict += "; the suspects are a shortlist, and a score is the chance of each"
     elif survey.suspects:
         verdict += "; the suspects are only the least usual components"
     head = [f"Verdict: {verdict}. Signals: {', '.join(survey.signals) or 'none'}."]
@@ -101,6 +103,8 @@ def _card(rank: int, suspect: Suspect, brief: bool) -> list[str]:
         title += f', fits "{suspect.offered_reason}"'
     if suspect.onset and not brief:
         title += f", onset {suspect.onset:%Y-%m-%dT%H:%M:%SZ}"
+    if not brief:
+        title += f". {course(suspect.until, suspect.ongoing, '{:%Y-%m-%dT%H:%M:%SZ}'.format)}"
     readings = suspect.readings[: 1 if brief else None]
     shown = suspect.chain[: 1 if brief else _CHAIN]
     chain = [

@@ -83,6 +83,7 @@ class Toolkit:
         self._method = method or Method()
         self._incident = incident
         self._context = Context(snapshot, incident, self._method.vocabulary, audit_trail)
+        self._end = self._context.window.end
 
     @property
     def topology(self) -> Topology:
@@ -216,13 +217,15 @@ class Toolkit:
     def readings(self, component: str) -> list[Reading]:
         """Every series of a component, the most abnormal first."""
         name = self.resolve(component)
-        return [o.reading() for o in strongest_first(self._signals.of(name))] if name else []
+        return (
+            [o.reading(self._end) for o in strongest_first(self._signals.of(name))] if name else []
+        )
 
     def measure(self, component: str, signal: Signal, name: str) -> Reading | None:
         """One series, with the numbers that the survey shows. None if the window has no such."""
         found = self._find(component, signal, name)
         if found or (known := self.resolve(component)) is None:
-            return found.reading() if found else None
+            return found.reading(self._end) if found else None
         try:
             find = partial(self._find, known, signal)
             return comparisons.measure(self._context, known, signal, name, find)
@@ -293,7 +296,7 @@ class Toolkit:
             component=name,
             signals=tuple(signals),
             families=(family,) if family else tuple(sorted({o.meaning.family for o in found})),
-            readings=tuple(o.reading() for o in shown),
+            readings=tuple(o.reading(self._end) for o in shown),
         )
         finding._text = "\n".join(map(without_controls, lines))
         return _published(finding)

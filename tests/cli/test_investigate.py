@@ -21,7 +21,7 @@ def test_the_demo_prints_the_contracts_json(rca, tmp_path):
     assert (answer["verdict"], cause["service"], cause["kind"]) == ("fault", "cart", "cpu")
     assert cause["time"].endswith("Z") and cause["reason"]
     assert {"cell", "claim", "verified"} <= cause["evidence"][0].keys()
-    assert answer["ranking"][0].keys() == {"component", "service", "score"}
+    assert answer["ranking"][0].keys() == {"component", "service", "score", "reason"}
     assert (answer["stop_reason"], answer["answered_by"]) == ("answered", "statistical")
     assert answer["run"] == str(tmp_path)
     assert json.loads(rca("resume", tmp_path, "--json").stdout) == answer
