@@ -1,189 +1,158 @@
-"""Fits the ranker's weights, and prints how they do on a system that they have not seen.
+"""Fits the scorer, and prints how it does on each system when that one is left out.
 
-RCA_TEST_DATA=../shared/data python benchmarks/fit.py [--write] [--rules] [--misses]
+RCA_TEST_DATA=../shared/data python benchmarks/fit.py [--write]
 
-Each system is scored with weights fitted on the others. `--write` puts the weights fitted on all
-of them into `analysis/parameters.py`, and `--rules` prints what each rule is worth.
+`--write` puts the curves that are fitted on all systems into `analysis/rankers/scorer.json`.
 """
 
 import argparse
-import re
-import tempfile
+import json
+import tomllib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from recorded import Recorded, recorded
-from scipy.optimize import minimize
-from scipy.special import expit, softmax
-from simulated import scenarios
+from curves import Curves, choice, logistic
+from training import MADE, MEASURED_ONLY, RECORDED, Case, cases
 
-from rca_agents.analysis import parameters
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.inspection import Inspection
-from rca_agents.analysis.rankers.causal import RULES, CausalRanker, Weighing
+from rca_agents.analysis.rankers.causal import CausalRanker, Weighing
+from rca_agents.analysis.rankers.features import Evidence
+from rca_agents.analysis.rankers.scorer import FILE, Model, Scorer
 from rca_agents.analysis.rankers.zscore import ZScoreRanker
 from rca_agents.analysis.survey import Ranker, survey
-from rca_agents.schema.evidence import Survey
 from rca_agents.telemetry.snapshot import Snapshot
-from rca_agents.telemetry.writer import write_snapshot
 
-SYSTEMS = {
-    "TrainTicket": ("trainticket",),
-    "OnlineBoutique": ("boutique",),
-    "PetShop": ("petshop", "petshop-temporal", "healthy"),
-    "Cloud-OpsBench": ("opsbench",),
-    "OpenStack": ("openstack",),
-    "Routers": ("routers",),
-    "Stack": ("stack-metrics", "stack-logs", "stack-all"),
-    "Everyday (made)": ("everyday",),
-}
-SIMULATOR = "Simulator"
-SEED = 100_000
-AGAINST = [f"cause.{name}" for name in ("dwarfed", "explained", "late", "off_path", "brief")]
-"""These can only count against a suspect, and the others only for it."""
-FREE = ("cause.unseen", "fault.prior")
-PRIOR = 2.0
-RIDGE = {"cause": 0.003, "fault": 0.0005}
-"""Each weight is pulled toward the same `PRIOR`, so a sign that few cases show still counts."""
+EVIDENCE = tomllib.loads(Path(__file__).with_suffix(".toml").with_stem("evidence").read_text())
+PIECES, RISE, RIDGE = 4, 1.5, 0.001
+WORLDS = 2
+"""The made-up cases count double, since each shows a situation that the recordings lack."""
 SURE = 0.8
+QUIET_SHARE = 0.25
+"""The share of questions that are taken to be about a window in which nothing is wrong."""
 
 
-@dataclass
-class Case:
-    system: str
-    label: Recorded
-    inspection: Inspection
+@dataclass(frozen=True)
+class Example:
+    case: Case
+    evidence: Evidence
+    context: Context
 
-    @cached_property
-    def weighing(self) -> Weighing:
-        return CausalRanker().weighing(self.inspection.everything(), self.inspection.context)
+    def is_right(self, component: str) -> bool:
+        return self.context.topology.service_of(component) in self.case.label.services
 
-    def survey(self, ranker: Ranker) -> Survey:
-        return survey(self.inspection, ranker)
-
-
-def cases(scratch: Path) -> Iterator[Case]:
-    labels = [(system, label) for system, suites in SYSTEMS.items() for label in recorded(suites)]
-    for number, (group, made) in enumerate(scenarios(SEED, 1)):
-        if len(made.faults) < 2:
-            snapshot = write_snapshot(scratch / "simulator" / str(number), made.tables)
-            topology = Context(snapshot, made.incident).topology
-            names = frozenset(topology.service_of(fault.component) for fault in made.faults)
-            label = Recorded("simulator", group, snapshot.path, made.incident, names, None)
-            labels.append((SIMULATOR, label))
-    for system, label in labels:
-        yield Case(system, label, Inspection(Context(Snapshot(label.path), label.incident)))
+    def weighing(self, scorer: Scorer) -> Weighing:
+        return Weighing(self.evidence, self.context, scorer)
 
 
-def fit(training: Sequence[Case]) -> dict[str, float]:
-    """Maximum likelihood, for whether there is a fault and for which candidate is its cause."""
-    names = list(parameters.WEIGHTS)
-    groups = Counter((case.system, bool(case.label.services)) for case in training)
+def weights_of(examples: Sequence[Example]) -> np.ndarray:
+    """A small group says less than a large one, but no system may drown the others."""
+    kinds = [(e.case.system, bool(e.case.label.services)) for e in examples]
+    sizes = Counter(kinds)
+    weights = np.array([1 / (sizes[kind] + 40) for kind in kinds])
+    unused = [e.case.system in MEASURED_ONLY or e.case.label.undecidable for e in examples]
+    weights[unused] = 0
+    weights[[e.case.system in ("Worlds", *MADE) for e in examples]] *= WORLDS
+    faulty = np.array([kind[1] for kind in kinds])
+    shares = (1 - QUIET_SHARE) / weights[faulty].sum(), QUIET_SHARE / weights[~faulty].sum()
+    return weights * np.where(faulty, *shares)
 
-    def row(model: str, features: dict[str, float]) -> list[float]:
-        return [features.get(name.removeprefix(f"{model}."), 0.0) for name in names]
 
-    # A small group says less than a large one, but no system may drown the others.
-    shares = np.array([1 / (groups[c.system, bool(c.label.services)] + 10) for c in training])
-    shares /= shares.sum()
-    faulty = np.array([bool(case.label.services) for case in training])
-    # Recordings are mostly of faults, and false alarms matter as much.
-    evenly = shares / np.where(faulty, shares[faulty].sum(), shares[~faulty].sum()) / 2
-    faults = np.array([row("fault", case.weighing.fault) for case in training])
-    causes = []
-    for case, share in zip(training, shares, strict=True):
-        if case.label.services:
-            service = case.inspection.context.topology.service_of
-            right = [service(c.component) in case.label.services for c in case.weighing.eligible]
-            rows = [row("cause", f) for f in (*case.weighing.causes, {"unseen": 1.0})]
-            causes.append((share, np.array(rows), np.array([*right, not any(right)])))
-    ridge = np.array([0 if name in FREE else RIDGE[name.partition(".")[0]] for name in names])
+def fit(examples: Sequence[Example]) -> tuple[Scorer, dict[str, Scorer]]:
+    """The scorer, and for each recorded system one that was fitted without it."""
+    weights, systems = weights_of(examples), np.array([e.case.system for e in examples])
+    hypotheses = [(n, h) for n, e in enumerate(examples) for h in e.evidence.hypotheses]
+    rows = [(n, row) for n, (_, h) in enumerate(hypotheses) for _, row in h.signs]
+    groups = np.array([n for n, _ in rows]), np.array([n for n, _ in hypotheses])
+    right = np.array([examples[n].is_right(h.component) for n, h in hypotheses])
+    curves = Curves(EVIDENCE["cause"], [row for _, row in rows], PIECES, RISE)
+    whole = curves.fit(choice(*groups, right, weights), RIDGE)
+    without: dict[str, Model] = {
+        system: curves.fit(choice(*groups, right, weights * (systems != system)), RIDGE)
+        for system in RECORDED
+    }
 
-    prior = np.array([-PRIOR if name in AGAINST else PRIOR for name in names])
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds, off = faults @ weights, weights - prior
-        total = evenly @ np.logaddexp(0, np.where(faulty, -odds, odds)) + ridge @ off**2 / 2
-        slope = (evenly * (expit(odds) - faulty)) @ faults + ridge * off
-        for share, rows, right in causes:
-            chances = softmax(rows @ weights)
-            total -= share * np.log(chances[right].sum())
-            slope += share * (chances - chances * right / chances[right].sum()) @ rows
-        return total, slope
-
-    bounds = [
-        (None, None) if n in FREE else (None, 0) if n in AGAINST else (0, None) for n in names
+    # Chances are fitted on the scores that each system gets when it is left out.
+    weighed = [e.weighing({"cause": without.get(e.case.system, whole)}) for e in examples]
+    faulty = np.array([bool(e.case.label.services) for e in examples])
+    ranked = faulty & [bool(w.ranked) for w in weighed]
+    first = [
+        e.is_right(w.ranked[0].component)
+        for e, w in zip(examples, weighed, strict=True)
+        if w.ranked and e.case.label.services
     ]
-    best = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, method="L-BFGS-B")
-    return {name: round(float(weight), 2) for name, weight in zip(names, best.x, strict=True)}
-
-
-def marks(scored: Iterable[Case], ranker: Ranker, misses: bool = False) -> Counter[str]:
-    found: Counter[str] = Counter()
-    for case in scored:
-        answer = case.survey(ranker)
-        right, sure = case.label.is_right(answer), (answer.confidence or 0) >= SURE
-        wrong = not right and answer.verdict != "inconclusive"
-        found.update(cases=1, right=right, wrong=wrong, sure=sure, sure_right=sure and right)
-        if misses and not right:
-            first = [(s.component, s.score, s.readings[0].name) for s in answer.suspects[:2]]
-            print("  ", case.label.path.parent.name, case.label.path.name, end=" ")
-            print(sorted(case.label.services)[:1], answer.verdict, first)
-    return found
-
-
-def print_figures(everything: list[Case], weights: dict[str, float], misses: bool) -> None:
-    print(
-        "| System | Cases | Fitted on all | Left out: right | wrong | sure, and right | z-score |"
+    of_fault = Curves(EVIDENCE["fault"], [w.of_fault for w in weighed], PIECES, 2 * RISE)
+    of_first = Curves(
+        EVIDENCE["right"], [w.of_first for w in np.array(weighed)[ranked]], PIECES, 2 * RISE
     )
-    print("|---" * 7 + "|")
-    totals: list[Counter[str]] = [Counter(), Counter(), Counter()]
 
-    def line(system: str, fitted: Counter[str], out: Counter[str], plain: Counter[str]) -> None:
-        cells = [out["cases"], fitted["right"], out["right"], out["wrong"]]
-        cells += [f"{out['sure_right']} of {out['sure']}", plain["right"]]
-        print(f"| {system} | {' | '.join(map(str, cells))} |", flush=True)
+    def scorer(cause: Model, kept: np.ndarray) -> Scorer:
+        return {
+            "cause": cause,
+            "fault": of_fault.fit(logistic(faulty, kept), RIDGE / 3),
+            "right": of_first.fit(logistic(np.array(first), kept[ranked]), RIDGE / 3),
+        }
 
-    for system in (*SYSTEMS, SIMULATOR):
-        own = [case for case in everything if case.system == system]
-        others = fit([case for case in everything if case.system != system])
-        row = [marks(own, CausalRanker(weights), misses), marks(own, CausalRanker(others))]
-        row.append(marks(own, ZScoreRanker()))
-        if system == SIMULATOR:
-            line("All of the above", *totals)
-        line(system, *row)
-        totals = [total + part for total, part in zip(totals, row, strict=True)]
+    left_out = {name: scorer(cause, weights * (systems != name)) for name, cause in without.items()}
+    return scorer(whole, weights), left_out
 
 
-def print_rules(everything: list[Case], weights: dict[str, float]) -> None:
-    systems = {name: [c for c in everything if c.system == name] for name in (*SYSTEMS, SIMULATOR)}
-    base = {name: marks(own, CausalRanker(weights))["right"] for name, own in systems.items()}
-    print("\n| Rule | Right answers that it adds |\n|---|---|")
-    for rule in RULES:
-        without = CausalRanker(weights, [other for other in RULES if other != rule])
-        worth = {name: base[name] - marks(own, without)["right"] for name, own in systems.items()}
-        print(f"| {rule} | {', '.join(f'{s} {n:+}' for s, n in worth.items() if n) or 'none'} |")
+def write(scorer: Scorer) -> None:
+    def part(model: Model) -> str:
+        return ",\n".join(f'    "{name}": {json.dumps(asdict(c))}' for name, c in model.items())
+
+    parts = ",\n".join(f'  "{name}": {{\n{part(model)}\n  }}' for name, model in scorer.items())
+    FILE.write_text(f"{{\n{parts}\n}}\n")
+
+
+def marks(inspection: Inspection, case: Case, ranker: Ranker) -> Counter[str]:
+    answer = survey(inspection, ranker)
+    right, stated = case.label.is_right(answer), answer.verdict != "inconclusive"
+    sure, quiet = stated and (answer.confidence or 0) >= SURE, not case.label.services
+    alarm = quiet and answer.verdict == "fault"
+    return Counter(
+        cases=1,
+        right=right,
+        wrong=stated and not right,
+        sure=sure,
+        sure_right=sure and right,
+        quiet=quiet,
+        alarm=alarm,
+    )
+
+
+def print_row(system: str, fitted: Counter[str], out: Counter[str], plain: Counter[str]) -> None:
+    cells = [out["cases"], fitted["right"], out["right"], out["wrong"]]
+    cells += [f"{out['sure_right']} of {out['sure']}", f"{out['alarm']} of {out['quiet']}"]
+    print(f"| {system} | {' | '.join(map(str, cells))} | {plain['right']} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--write", "--rules", "--misses"):
-        parser.add_argument(flag, action="store_true")
+    parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        everything = list(cases(Path(scratch)))
-        weights = fit(everything)
-        if arguments.write:
-            path = Path(parameters.__file__)
-            lines = "".join(f'    "{name}": {weight},\n' for name, weight in weights.items())
-            path.write_text(re.sub(r"(?<=\nWEIGHTS = \{\n)[^}]*", lines, path.read_text()))
-        print_figures(everything, weights, arguments.misses)
-        if arguments.rules:
-            print_rules(everything, weights)
+    examples, measured = [], []
+    for case in cases():
+        inspection = Inspection(Context(Snapshot(case.label.path), case.label.incident))
+        evidence = Evidence(inspection.everything(), inspection.context)
+        examples.append(Example(case, evidence, inspection.context))
+        measured += [(inspection, case)] * case.original
+    scorer, left_out = fit(examples)
+    if arguments.write:
+        write(scorer)
+    print("| System | Cases | Fitted on all | Left out: right | wrong | sure | alarms | z-score |")
+    print("|---" * 8 + "|")
+    totals: list[Counter[str]] = [Counter(), Counter(), Counter()]
+    for system, without in left_out.items():
+        own = [pair for pair in measured if pair[1].system == system]
+        rankers = CausalRanker(scorer), CausalRanker(without), ZScoreRanker()
+        row = [sum((marks(*pair, ranker) for pair in own), Counter()) for ranker in rankers]
+        print_row(system, *row)
+        totals = [total + part for total, part in zip(totals, row, strict=True)]
+    print_row("All", *totals)
 
 
 if __name__ == "__main__":

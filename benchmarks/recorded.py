@@ -6,7 +6,6 @@ RCA_TEST_DATA names. Each is read once, into RCA_BENCH_DIR: empty that when a re
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,12 +16,14 @@ from rca_agents.schema.evidence import Survey
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.source import FileSource
 from rca_agents.telemetry.files import load
-from rca_agents.telemetry.snapshot import INFO_FILE, Snapshot
+from rca_agents.telemetry.snapshot import INFO_FILE
+from rca_agents.telemetry.sources.config import sources_from
+from rca_agents.telemetry.sources.fetch import fetch
 
 sys.path.append(str(Path(os.environ["RCA_TEST_DATA"]).resolve().parent / "tools"))
 import check_accuracy
 
-_KEPT = Path(os.environ.get("RCA_BENCH_DIR", Path(tempfile.gettempdir(), "rca-recorded")))
+KEPT = Path(os.environ.get("RCA_BENCH_DIR", Path(tempfile.gettempdir(), "rca-recorded")))
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,11 @@ class Recorded:
     services: frozenset[str]
     """The names that count as right. There is none where nothing is wrong."""
     kind: str | None
+    undecidable: bool = False
 
     def is_right(self, survey: Survey) -> bool:
+        if self.undecidable:
+            return survey.verdict == "inconclusive"
         if not self.services:
             return survey.verdict == "no_fault"
         return survey.verdict == "fault" and survey.suspects[0].service in self.services
@@ -45,26 +49,26 @@ def recorded(suites: Sequence[str]) -> Iterator[Recorded]:
     known = check_accuracy.suites(check_accuracy.unpacked())
     for suite in suites:
         for number, case in enumerate(known[suite]()):
-            path = _KEPT / suite / str(number)
+            path = KEPT / suite / str(number)
             if not (path / INFO_FILE).exists():
                 _keep(case, path)
             incident = Incident(start=case.start, end=case.end, question=case.question or "")
             services = frozenset({case.service, *case.also} if case.service else ())
-            yield Recorded(suite, case.name, path, incident, services, case.kind)
+            yield Recorded(suite, case.name, path, incident, services, case.kind, case.undecidable)
 
 
 def _keep(case: check_accuracy.Case, path: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "telemetry")
         check_accuracy.lay_out(case, folder)
+        files = FileSource(root=folder) if folder.exists() else None
         if case.prometheus:
             with check_accuracy.served(case.prometheus) as url:
-                command = [Path(sys.executable).with_name("rca"), "investigate", "--json"]
-                command += [folder] * folder.exists()
-                command += ["--prometheus", url, "--out", Path(scratch, "run")]
-                command += ["--start", case.start.isoformat(), "--end", case.end.isoformat()]
-                subprocess.run(command, check=True, capture_output=True)
-            folder = Path(scratch, "run")
-        snapshot: Snapshot = load(FileSource(root=folder), (case.start, case.end))
+                incident = Incident(start=case.start, end=case.end)
+                snapshot = fetch(
+                    sources_from(prometheus=url), incident, Path(scratch, "live"), files
+                )
+        else:
+            snapshot = load(FileSource(root=folder), (case.start, case.end))
         shutil.copytree(snapshot.path, path, dirs_exist_ok=True)
         (path / INFO_FILE).write_text(snapshot.info.model_dump_json())

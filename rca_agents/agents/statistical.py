@@ -3,7 +3,7 @@
 from rca_agents.agents import runbook
 from rca_agents.agents.budget import steps_taken
 from rca_agents.agents.facts import Facts
-from rca_agents.analysis.parameters import ABNORMAL, CLOSE
+from rca_agents.analysis.parameters import ABNORMAL, ALIKE
 from rca_agents.schema.answer import LEAST_CHANCE, SHORTLIST
 from rca_agents.schema.event import Coded, Concluded, Executed, Instructed, Stopped
 from rca_agents.schema.evidence import Claim, DrillDown, Reading, Reply, Survey, Suspect
@@ -159,17 +159,12 @@ def _hypothesis(
         status, why = "open", f"Neither shown nor refuted. {suspect.reason}"
     elif not any(reading.score >= ABNORMAL for reading in readings):
         status, why = "rejected", f"None of its series is abnormal. {suspect.reason}"
-    elif suspect.victim_of and suspect.score < CLOSE * lead and _is_refuted(suspect):
+    elif suspect.victim_of and suspect.score < ALIKE * lead and suspect.rules:
         because = suspect.rules[0].partition(": ")[2]
         status, why = "rejected", f"Explained by {suspect.victim_of}: {because}. {suspect.reason}"
     else:
         status, why = "open", f"Less likely, but not refuted. {suspect.reason}"
     return hypothesis.model_copy(update={"status": status, "evidence": why})
-
-
-def _is_refuted(victim: Suspect) -> bool:
-    """That it merely changed later refutes nothing."""
-    return bool(victim.rules) and not victim.rules[0].startswith("order")
 
 
 def _support(suspect: Suspect, readings: list[Reading]) -> str:

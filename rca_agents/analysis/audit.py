@@ -90,9 +90,15 @@ class AuditTrail:
     def between(self, start: datetime, end: datetime) -> list[Change]:
         return [change for change in self.changes if start <= change.time <= end]
 
+    @cached_property
+    def _by_service(self) -> dict[str, list[Change]]:
+        grouped = defaultdict(list)
+        for change in self.changes:
+            grouped[self.service(change)].append(change)
+        return grouped
+
     def of(self, component: str, field: str | None = None) -> list[Change]:
-        service = self._topology.service_of(component)
-        own = (change for change in self.changes if self.service(change) == service)
+        own = self._by_service.get(self._topology.service_of(component), ())
         return [c for c in own if field is None or c.field.lower() == field.lower()]
 
     def listing(self, start: datetime, component: str | None) -> str:

@@ -1,18 +1,18 @@
 """From findings to candidates: what is wrong with each component, taken by itself."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf, pow
+from math import inf
 from statistics import median_high
 
 from rca_agents.analysis.finding import Finding, strongest_first
-from rca_agents.analysis.parameters import ABNORMAL, ALIKE, MOST, SAME_TIME, SECOND_HAND
+from rca_agents.analysis.parameters import ABNORMAL, ALIKE, HALF, MOST, NEARLY_ALL, SAME_TIME
 from rca_agents.analysis.stats.shift import MINUTE, Shift
 from rca_agents.analysis.topology import Topology
-from rca_agents.analysis.vocabulary.meaning import Meaning, Role
-from rca_agents.schema.vocabulary import Family, Kind
+from rca_agents.analysis.vocabulary.meaning import Meaning
+from rca_agents.schema.vocabulary import Kind
 
 STRAINS = ("load", "cpu", "other", "code")
 """The kinds of fault that mere load can feign."""
@@ -20,15 +20,17 @@ LOADED = (*STRAINS, "memory", "disk")
 """And those that it can bring about in a component whose own traffic is seen to rise."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     component: str
     evidence: tuple[Finding, ...]
     """The harmful changes, the strongest first."""
     entry: bool = False
     """Nothing that is known calls it, so its traffic comes from outside."""
-    traffic: float | None = None
-    """Its usual requests, in whatever unit the metrics count them."""
+    counted: bool = False
+    """Its metrics count its requests, which they do better than sampled spans."""
+    links: tuple[int, int] = (0, 0)
+    """With how many others, and how many callers, the time or errors on the way are measured."""
     members: tuple[str, ...] = ()
     """The pods that were rolled up into it."""
 
@@ -36,37 +38,31 @@ class Candidate:
     def lead(self) -> Finding:
         """The finding that says most about the kind of fault."""
         lead = max(self.evidence, key=_directness)
-        if self._came_with_load(lead):
+        if self.came_with_load(lead):
             # Callers retry what fails, which then strains it. What came first names the fault.
             clear = (o for o in self.evidence if o.strength >= ALIKE * lead.strength)
             inside = (o for o in clear if o.meaning.inside and o.shift.shape == "sustained")
             no_later = (o for o in inside if together(o, lead) and _delay(lead, o) <= MINUTE)
-            own = (o for o in no_later if not self._came_with_load(o))
+            own = (o for o in no_later if not self.came_with_load(o))
             return max(own, key=_directness, default=lead)
         surge = self.surge
         if surge and self.entry and lead.meaning.kind in STRAINS and together(surge, lead):
-            strained = median_high(o.shift.onset or 0 for o in self.evidence if o.name == lead.name)
-            late = (surge.shift.onset or 0) - strained > SAME_TIME
-            return lead if late else surge
+            return lead if _delay(lead, surge) > SAME_TIME else surge
         return lead
 
-    @cached_property
-    def overloaded(self) -> bool:
-        """Whether its callers' load accounts for it."""
-        return self._came_with_load(self.lead)
-
-    def _came_with_load(self, sign: Finding) -> bool:
-        if self.entry or sign.meaning.kind not in LOADED or "silent" in sign.meaning.facets:
+    def came_with_load(self, sign: Finding) -> bool:
+        """Whether more requests from its callers account for the sign."""
+        feigned = sign.meaning.kind in LOADED and "silent" not in sign.meaning.facets
+        if self.entry or sign.text or not feigned:
             return False
         # CPU use grows with the load, and seldom twice as fast.
-        needed = _growth(sign) / 2 if sign.meaning.kind == "cpu" else 1
-        rises = (o for o in self._requests if o.score >= ABNORMAL and _growth(o) > max(needed, 1))
+        needed = max(1, _growth(sign) / 2 if sign.meaning.kind == "cpu" else 1)
+        rises = (o for o in self._requests if o.score >= ABNORMAL and _growth(o) > needed)
         return any(together(o, sign) and _delay(sign, o) <= MINUTE / 2 for o in rises)
 
-    @property
+    @cached_property
     def _requests(self) -> list[Finding]:
-        """Metrics count every request, and have the longer history."""
-        signal = "spans" if self.traffic is None else "metrics"
+        signal = "metrics" if self.counted else "spans"
         return [o for o in self.evidence if (o.meaning.family, o.signal) == ("traffic", signal)]
 
     @cached_property
@@ -79,49 +75,48 @@ class Candidate:
     def concurrent(self) -> list[Finding]:
         return [o for o in self.evidence if together(o, self.lead)]
 
+    @cached_property
+    def clear(self) -> list[Finding]:
+        """The signs that are about as strong as its strongest."""
+        return [o for o in self.concurrent if o.strength >= ALIKE * self.strength]
+
     @property
     def kind(self) -> Kind:
         return self.lead.meaning.kind
 
-    def shows(self, *roles: Role) -> float:
-        """Its strongest sign in one of these roles, whatever the role is worth."""
-        signs = (o.score * o.worth for o in self.concurrent if o.meaning.role in roles)
-        return max(signs, default=0.0)
-
     @cached_property
-    def inside(self) -> float:
-        return max((o.strength for o in self.concurrent if o.meaning.inside), default=0.0)
+    def strength(self) -> float:
+        return self.concurrent[0].strength
 
     @cached_property
     def own(self) -> float:
-        """The part of `inside` that no callee can have caused."""
-        mine = (o for o in self.evidence if o.meaning.inside and not o.meaning.relayed)
-        return max((o.strength for o in mine), default=0.0)
+        """Its strongest sign that no callee can have caused."""
+        return _strongest(o for o in self.concurrent if o.is_own)
 
     @cached_property
-    def outside(self) -> float:
-        return max((o.strength for o in self.concurrent if not o.meaning.inside), default=0.0)
+    def harm(self) -> float:
+        """Its strongest sign that it serves its callers worse."""
+        return _strongest(o for o in self.concurrent if o.is_harm)
 
     @cached_property
-    def strength(self) -> float:
-        return max(self.inside, self.outside)
-
-    @cached_property
-    def resources(self) -> float:
-        """The part of `own` that its node cannot have caused by merely slowing it."""
-        mine = (o for o in self.evidence if _is_direct(o))
-        return max((o.strength for o in mine), default=0.0)
+    def bad_links(self) -> tuple[float, bool]:
+        """The share of its links that got worse, and whether one of them leads to it."""
+        bad = [o for o in self.evidence if o.is_link and o.score >= ABNORMAL]
+        # A delay on the way in shows on every call to it, whatever its own calls show.
+        every, incoming = (
+            n / (among + HALF) for n, among in zip(_peers(bad), self.links, strict=True)
+        )
+        return max(every, NEARLY_ALL * incoming), incoming > 0
 
     def signs(self, meaning: Meaning) -> float:
         """How strongly it shows this very fault."""
-        alike = (
-            o.strength
+        return _strongest(
+            o
             for o in self.evidence
             if o.meaning.inside
             and o.meaning.kind == meaning.kind
             and not {"read", "write"} <= {*o.meaning.facets, *meaning.facets}
         )
-        return max(alike, default=0.0)
 
     @cached_property
     def defining(self) -> list[Finding]:
@@ -134,45 +129,57 @@ class Candidate:
             or (
                 (o.meaning.kind, o.meaning.inside) == (self.kind, lead.meaning.inside)
                 and o.strength >= ALIKE * lead.strength
+                and o.meaning.weight >= lead.meaning.weight
                 and o.shift.shape == "sustained"
             )
         ]
 
     @cached_property
     def onset(self) -> int | None:
-        """The first clear sign, made finer by events just before it: metrics are sampled late."""
-        by_series: dict[str, list[int]] = {}
+        """That of its fault, made finer by events just before it: metrics are sampled late."""
+        by_series = defaultdict(list)
         for o in self.defining:
-            if o.shift.onset is not None and o.meaning.weight >= self.lead.meaning.weight:
-                by_series.setdefault(o.name, []).append(o.shift.onset)
+            if o.shift.onset is not None:
+                by_series[o.name].append(o.shift.onset)
         # Among several pods, the middle one's is safest.
         first = min(map(median_high, by_series.values()), default=None)
         if first is None:
             return None
-        events = [
-            o.shift.onset
-            for o in self.concurrent
-            if o.signal != "metrics" and o.score >= ALIKE and o.shift.onset is not None
-        ]
-        return min([first, *(onset for onset in events if first - MINUTE < onset)])
+        events = (o.shift.onset for o in self.clear if o.signal != "metrics")
+        return min([first, *(onset for onset in events if onset and first - MINUTE < onset)])
+
+    @cached_property
+    def began(self) -> int | None:
+        """Its first clear sign. The one that names the fault may come later."""
+        lasting = (o for o in self.clear if o.shift.shape == "sustained" and o.signal == "metrics")
+        return min(filter(None, (self.onset, *(o.shift.onset for o in lasting))), default=None)
 
     @cached_property
     def until(self) -> int | None:
-        return max((o.shift.until for o in self.defining if o.shift.until), default=None)
+        return max(
+            (o.shift.until for o in self.clear + self.defining if o.shift.until), default=None
+        )
 
-    def overlaps(self, other: "Candidate") -> bool:
-        return _near(self, other)
+    @cached_property
+    def step(self) -> int:
+        return max(o.shift.step for o in self.defining)
 
 
-def _is_direct(finding: Finding) -> bool:
-    meaning = finding.meaning
-    return meaning.inside and meaning.role != "behaviour" and not meaning.relayed
+def _strongest(findings: Iterable[Finding]) -> float:
+    return max((o.strength for o in findings), default=0.0)
+
+
+def _peers(links: list[Finding]) -> tuple[int, int]:
+    return len({o.peer for o in links}), len({o.peer for o in links if o.is_incoming})
 
 
 def _directness(finding: Finding) -> float:
     """A starved process is slow and fails, so it is the exhausted resource that names the fault."""
-    steps = (not _is_direct(finding)) + (not finding.meaning.inside) / 4 - bool(finding.text)
-    return finding.strength * pow(ALIKE, steps)
+    meaning = finding.meaning
+    direct = finding.is_own and meaning.role != "behaviour"
+    second_hand = "named" in meaning.facets or (finding.is_link and not finding.is_incoming)
+    steps = (not direct) + (not meaning.inside) / 4 + second_hand - bool(finding.text)
+    return float(finding.strength * ALIKE**steps)
 
 
 def _growth(finding: Finding) -> float:
@@ -185,85 +192,47 @@ def _delay(first: Finding, second: Finding) -> int:
 
 
 def together(one: Finding, other: Finding) -> bool:
-    return _near(one.shift, other.shift)
+    return overlap(one.shift, other.shift)
 
 
-def _near(a: Shift | Candidate, b: Shift | Candidate) -> bool:
+def overlap(a: Shift | Candidate, b: Shift | Candidate) -> bool:
     """Whether two changes overlap in time, or nearly."""
     if a.onset is None or b.onset is None or a.until is None or b.until is None:
         return True
     return a.onset <= b.until + SAME_TIME and b.onset <= a.until + SAME_TIME
 
 
-def candidates(
-    findings: Sequence[Finding], topology: Topology, topic: Family | None = None
-) -> list[Candidate]:
-    """The strongest first. `topic` is what was complained of."""
+def candidates(findings: Sequence[Finding], topology: Topology) -> list[Candidate]:
+    """The strongest first."""
     observed: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         pods = topology.pods(finding.component)
         observed[pods[0] if len(pods) == 1 else finding.component].append(finding)
-    blame = _network_blame(observed)
     found = {}
     for name, seen in observed.items():
-        if moved := [o for o in seen if o.moved and o.harmful]:
-            evidence = [_weighed(o, seen, blame.get(name, 0.0), topic) for o in moved]
-            counts = (o for o in seen if (o.meaning.role, o.signal) == ("traffic", "metrics"))
-            traffic = next((o.shift.baseline for o in counts), None)
+        if moved := [_weighed(o, seen) for o in seen if o.moved and o.harmful]:
+            counted = any((o.meaning.role, o.signal) == ("traffic", "metrics") for o in seen)
+            links = _peers([o for o in seen if o.is_link])
             entry = not topology.callers(name)
-            found[name] = Candidate(name, tuple(strongest_first(evidence)), entry, traffic)
-    _roll_up_services(found, set(observed), topology)
-    _roll_up_nodes(found, set(observed), topology)
+            found[name] = Candidate(name, tuple(strongest_first(moved)), entry, counted, links)
+    reporting = set(observed)
+    for name in topology.names:
+        _roll_up_service(name, found, [pod for pod in topology.pods(name) if pod in reporting])
+    for name in topology.names:
+        pods = [pod for pod in topology.hosted(name) if pod in reporting]
+        _roll_up_node(name, found, pods, topology)
     return sorted(found.values(), key=lambda c: (-c.strength, c.component))
 
 
-def _is_gap(finding: Finding) -> bool:
-    return "link" in finding.meaning.facets
-
-
-def _weighed(finding: Finding, seen: list[Finding], blame: float, topic: Family | None) -> Finding:
+def _weighed(finding: Finding, seen: list[Finding]) -> Finding:
     meaning, worth = finding.meaning, finding.worth
-    if _is_gap(finding):
-        worth *= blame
-    elif not meaning.inside and topic in ("latency", "errors") and meaning.family != topic:
-        worth *= ALIKE
-    if meaning.role == "impact" and meaning.relayed:
-        worth *= SECOND_HAND  # Its own calls say more of its callees than of itself.
+    if meaning.role == "impact" and meaning.relayed and not finding.is_incoming:
+        worth *= HALF  # Its own calls say more of its callees than of itself.
     if (finding.signal, meaning.role, meaning.family) == ("metrics", "impact", "latency"):
         timed = [o for o in seen if o.signal == "spans" and o.unit == "ms"]
         if any(o.shift.baseline for o in timed) and not any(o.moved for o in timed):
-            worth *= SECOND_HAND  # The spans time the same requests, and saw nothing.
-    return replace(finding, worth=worth)
-
-
-def _network_blame(observed: dict[str, list[Finding]]) -> dict[str, float]:
-    """A slow link has two ends. The faulty one is slow on its other links too."""
-    links = {name: [o for o in found if _is_gap(o)] for name, found in observed.items()}
-    slow = {
-        name: {o.peer: o for o in found if o.score >= ABNORMAL} for name, found in links.items()
-    }
-
-    def case(name: str) -> tuple[float, bool]:
-        incoming = [o for o in links[name] if o.name.startswith("gap_from")]
-        felt = [o for o in slow[name].values() if o in incoming]
-        # A delay on the way in shows on every call to it, whatever its own calls show.
-        share = max(
-            len(slow[name]) / (len({o.peer for o in links[name]}) + 0.5),
-            0.9 * len(felt) / (len(incoming) + 0.5),
-        )
-        return share, bool(felt)
-
-    cases = {name: case(name) for name, found in slow.items() if found}
-    blame = dict.fromkeys(links, ABNORMAL)
-    blamed: set[str | None] = set()
-    for name in sorted(cases, key=lambda name: cases[name], reverse=True):
-        unexplained = [o for peer, o in slow[name].items() if peer not in blamed]
-        if unexplained:
-            blamed.add(name)
-            only = unexplained[0].meaning
-            unsure = len(unexplained) == 1 and (only.relayed or only.kind == "network_loss")
-            blame[name] = (MOST if unsure else 1.0) * min(1.0, ALIKE * (1 + cases[name][0]))
-    return blame
+            worth *= HALF  # The spans time the same requests, and saw nothing.
+    return finding if worth == finding.worth else replace(finding, worth=worth)
 
 
 def _sharing(pods: list[Candidate], among: int) -> list[Candidate]:
@@ -275,54 +244,47 @@ def _sharing(pods: list[Candidate], among: int) -> list[Candidate]:
     shared = [
         pod
         for pod in ordered
-        if pod.overlaps(worst)
+        if overlap(pod, worst)
         and (pod.kind == worst.kind or pod.signs(worst.lead.meaning) >= ALIKE * worst.strength)
         and pod.strength >= ALIKE * worst.strength
     ]
     return shared if len(shared) >= max(2, MOST * among) else []
 
 
-def _roll_up_services(found: dict[str, Candidate], reporting: set[str], topology: Topology) -> None:
-    for service in topology.names:
-        pods = [pod for pod in topology.pods(service) if pod in reporting]
-        present = [found[pod] for pod in pods if pod in found]
-        shared = _sharing(present, len(pods))
-        whole = found.get(service)
-        if shared:
-            # The pods' own readings carry the weights, and can each be measured again.
-            evidence = [o for pod in shared for o in pod.evidence]
-            evidence += whole.evidence if whole else ()
-            members = tuple(sorted(pod.component for pod in shared))
-            found[service] = replace(
-                shared[0],
-                component=service,
-                evidence=tuple(strongest_first(evidence)),
-                members=members,
-            )
-            for pod in members:
-                del found[pod]
-        elif whole and present:
-            worst = max(present, key=lambda pod: pod.strength)
-            if worst.strength >= whole.strength / 2:
-                evidence = strongest_first([*worst.evidence, *whole.evidence])
-                found[worst.component] = replace(worst, evidence=tuple(evidence))
-                del found[service]
+def _merge(name: str, shared: list[Candidate], found: dict[str, Candidate]) -> None:
+    """The pods' own readings stay, so each can be measured again."""
+    whole = found.get(name)
+    evidence = strongest_first([o for part in (*shared, whole) if part for o in part.evidence])
+    members = tuple(sorted(pod.component for pod in shared))
+    found[name] = replace(shared[0], component=name, evidence=tuple(evidence), members=members)
+    for pod in members:
+        del found[pod]
 
 
-def _roll_up_nodes(found: dict[str, Candidate], reporting: set[str], topology: Topology) -> None:
-    for node in topology.names:
-        pods = [pod for pod in topology.hosted(node) if pod in reporting]
-        present = [found[pod] for pod in pods if pod in found and found[pod].own >= ABNORMAL]
-        shared = _sharing(present, len(pods))
-        services = {topology.service_of(pod.component) for pod in shared}
-        # A node cuts off or stops its pods. Two pods that are busy or failing may be chance.
-        if len(services) < 2 or shared[0].kind == "code":
-            continue
-        if len(services) < 3 and shared[0].kind not in ("crash", "network_delay", "network_loss"):
-            continue
-        if node not in found or found[node].own < shared[0].own / 2:
-            evidence = [o for pod in shared for o in pod.evidence]
-            members = tuple(sorted(pod.component for pod in shared))
-            found[node] = Candidate(node, tuple(strongest_first(evidence)), members=members)
-            for pod in members:
-                del found[pod]
+def _roll_up_service(service: str, found: dict[str, Candidate], pods: list[str]) -> None:
+    present = [found[pod] for pod in pods if pod in found]
+    if shared := _sharing(present, len(pods)):
+        _merge(service, shared, found)
+    elif (whole := found.get(service)) and present:
+        worst = max(present, key=lambda pod: pod.strength)
+        if worst.strength >= HALF * whole.strength:
+            evidence = strongest_first([*worst.evidence, *whole.evidence])
+            found[worst.component] = replace(worst, evidence=tuple(evidence))
+            del found[service]
+
+
+def _roll_up_node(
+    node: str, found: dict[str, Candidate], pods: list[str], topology: Topology
+) -> None:
+    present = [
+        found[p] for p in pods if p in found and found[p].signs(found[p].lead.meaning) >= ABNORMAL
+    ]
+    shared = _sharing(present, len(pods))
+    services = {topology.service_of(pod.component) for pod in shared}
+    # A node cuts off or stops its pods. Two pods that are busy or failing may be chance.
+    if len(services) < 2 or shared[0].kind == "code" or shared[0].lead.text:
+        return
+    if len(services) < 3 and shared[0].kind not in ("crash", "network_delay", "network_loss"):
+        return
+    if node not in found or found[node].own < HALF * shared[0].strength:
+        _merge(node, shared, found)

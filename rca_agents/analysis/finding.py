@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
-from rca_agents.analysis.parameters import HARMLESS_WORTH, MOVED
+from rca_agents.analysis.parameters import CHANGE_DELAY, FAINT, MOVED
 from rca_agents.analysis.stats.shift import CERTAIN, Shift, Times, Values, to_micros, to_time
 from rca_agents.analysis.vocabulary.meaning import Meaning
 from rca_agents.schema.evidence import Change, Reading
-from rca_agents.schema.vocabulary import Family, Kind, Signal
+from rca_agents.schema.vocabulary import Direction, Family, Kind, Signal
 
 _FAMILIES: dict[Kind, Family] = {"cpu": "cpu", "memory": "memory", "disk": "disk", "code": "errors"}
 _JUST_NOW = 15_000_000
@@ -52,6 +53,8 @@ class Finding:
     """A stated fault's own words."""
     change: Change | None = None
     """The change that a stated fault is known to come from."""
+    current: bool = False
+    """A stated fault was read from the state at the end of the window."""
     unseen: str = ""
     """The server that it blames, where that has no telemetry."""
 
@@ -81,7 +84,9 @@ class Finding:
         family = _FAMILIES.get(kind, "other")
         meaning = Meaning(name, "failure", family, kind, "either", relayed=relayed, action=action)
         began = None if onset is None else to_micros(onset)
-        shift = Shift("down" if value < (baseline or 0) else "up", baseline, value, CERTAIN, began)
+        direction: Direction = "down" if value < (baseline or 0) else "up"
+        # A state is often noticed, and so dated, some time after it began.
+        shift = Shift(direction, baseline, value, CERTAIN, began, step=2 * CHANGE_DELAY)
         times = np.array([] if began is None else [began], np.int64)
         return cls(
             component,
@@ -102,10 +107,29 @@ class Finding:
         return sign != 0 and sign != -self.meaning.harmful
 
     @property
-    def score(self) -> float:
-        return self.shift.confidence * self.size * (1 if self.harmful else HARMLESS_WORTH)
+    def is_link(self) -> bool:
+        """It measures the way between the component and its `peer`, and both ends show it."""
+        return "link" in self.meaning.facets
 
     @property
+    def is_incoming(self) -> bool:
+        return self.is_link and self.name.startswith(("gap_from[", "seen_by["))
+
+    @property
+    def is_own(self) -> bool:
+        """No callee can have caused it."""
+        return self.meaning.inside and not (self.meaning.relayed or self.is_link)
+
+    @property
+    def is_harm(self) -> bool:
+        """Requests are slow, fail or go unserved."""
+        return self.meaning.role in ("impact", "behaviour", "failure")
+
+    @cached_property
+    def score(self) -> float:
+        return self.shift.confidence * self.size * (1 if self.harmful else FAINT)
+
+    @cached_property
     def strength(self) -> float:
         """How strongly it points to a fault."""
         return self.score * self.meaning.weight * self.worth
@@ -148,7 +172,7 @@ class Finding:
         """When it ended, and whether it goes on at `end`. Neither, where no sample says."""
         shift = self.shift
         if not self.moved or shift.onset is None or shift.until is None:
-            return None, False
+            return None, self.current
         if self.text and self.signal == "logs":  # its points are only the minutes with a line
             return None, end - shift.until <= _JUST_NOW
         times, values = self.points()

@@ -66,7 +66,7 @@ def _first_cause(inspection: Inspection, ranker: Ranker) -> _Found | None:
     found, context = survey(inspection, ranker), inspection.context
     if found.verdict != "fault":
         return None
-    cause = found.suspects[0]
+    cause = min(found.suspects[: found.causes], key=lambda s: s.onset or context.incident.start)
     signs = [o for o in inspection.everything() if o.strength >= ABNORMAL]
     fresh = [o.meaning for o in signs if o.shift.shape != "ongoing"]
     return _Found(

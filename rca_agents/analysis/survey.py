@@ -55,7 +55,7 @@ def survey(inspection: Inspection, ranker: Ranker) -> Survey:
         for o in inspection.everything()
         if o.component not in ignored and topology.service_of(o.component) not in ignored
     ]
-    ranked = list(ranker.rank(findings, context)) if findings else []
+    ranked = ranker.rank(findings, context) if findings else []
     found = conclude(ranked, findings, inspection)
     troubled = {topology.service_of(o.component) for o in findings if o.strength >= ABNORMAL}
     suspects = [_with_reach(s, troubled, context) for s in _in_order(ranked, found, context)]
@@ -76,7 +76,7 @@ def survey(inspection: Inspection, ranker: Ranker) -> Survey:
     return found.model_copy(update=update)
 
 
-def _in_order(ranked: list[Suspect], found: Survey, context: Context) -> list[Suspect]:
+def _in_order(ranked: Sequence[Suspect], found: Survey, context: Context) -> list[Suspect]:
     """The causes first, each name once, and as many as a benchmark demands."""
     incident, topology = context.incident, context.topology
     wanted = incident.failures or incident.must_answer

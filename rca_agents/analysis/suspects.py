@@ -1,14 +1,26 @@
 """A candidate as the card that the survey shows."""
 
+import re
+from collections.abc import Iterable
+
+from rca_agents.analysis import audit
 from rca_agents.analysis.candidates import Candidate
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
 from rca_agents.analysis.reasons import best_fit, describe, is_database
 from rca_agents.analysis.stats.shift import to_time
-from rca_agents.schema.evidence import Suspect, ended
+from rca_agents.schema.evidence import Change, Suspect, ended
 
 SHOWN = 20
 _READINGS = 4
+
+
+class Ranking(list[Suspect]):
+    """Suspects in order, with the chances that there is a fault, and that the first is right."""
+
+    def __init__(self, suspects: Iterable[Suspect], fault: float, right: float) -> None:
+        super().__init__(suspects)
+        self.fault, self.right = fault, right
 
 
 def offered_name(candidate: Candidate, context: Context) -> str | None:
@@ -55,6 +67,25 @@ def suspect_of(candidate: Candidate, context: Context) -> Suspect:
         until=ended(readings[1:] if mute else readings),
         readings=readings,
         action=advised.meaning.action.replace("{component}", service),
+    )
+
+
+def with_change(effect: Suspect, change: Change, context: Context) -> Suspect:
+    """The suspect as the change that brought it about, which may be another service's."""
+    service, said = context.trail.service(change), audit.describe(change)
+    where = "" if effect.service == service else f"in {effect.component}, "
+    reason = effect.reason
+    reason = reason if re.match(r"\w+[A-Z]", reason) else reason[:1].lower() + reason[1:]
+    return effect.model_copy(
+        update={
+            "component": change.component if where else effect.component,
+            "service": service,
+            "kind": "change",
+            "reason": f"{said}. Then {where}{reason}",
+            "onset": change.time if change.time >= context.incident.start else effect.onset,
+            "chain": (change, *effect.chain),
+            "rules": (f"change: the trouble began after {said}", *effect.rules),
+        }
     )
 
 

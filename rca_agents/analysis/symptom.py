@@ -40,7 +40,8 @@ def complaint_of(findings: Sequence[Finding], context: Context) -> Complaint | N
     parts = {component, *topology.pods(component)}
     about = [o for o in findings if o.component in parts and family in (None, o.meaning.family)]
     felt = about if family else [o for o in about if o.meaning.family in _COMPLAINTS]
-    severity = max((o.score for o in felt if o.harmful), default=0.0)
+    # Whoever complains has said that the change is large enough to matter.
+    severity = max((o.shift.confidence * o.size**0.5 for o in felt if o.harmful), default=0.0)
     return Complaint(component, family, bool(about), severity)
 
 

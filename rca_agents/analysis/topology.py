@@ -71,6 +71,20 @@ class Topology:
     def pods(self, service: str) -> list[str]:
         return self._members.get(service, [])
 
+    def group_of(self, component: str) -> str:
+        """Replicas are the pods of one service, or have names that differ only in their numbers."""
+        return re.sub(r"\d+", "#", self.service_of(component))
+
+    def equals(self, group: str) -> list[str]:
+        return self._groups[group]
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for name in self.names:
+            groups[self.group_of(name)].append(name)
+        return groups
+
     def hosted(self, node: str) -> list[str]:
         return self._hosted.get(node, [])
 
@@ -91,6 +105,12 @@ class Topology:
         if component not in self._above:
             self._above[component] = self._walk(component, self._callers)
         return self._above[component]
+
+    def may_blame(self, writer: str, named: str) -> bool:
+        """Whether an error that names it is about it. A callee's may name the caller it served."""
+        service = self.service_of(named)
+        served = service in self.upstream(writer) and service not in self.downstream(writer)
+        return service != self.service_of(writer) and not served
 
     def services(self, component: str) -> set[str]:
         """Its own, or for a node those of its pods."""

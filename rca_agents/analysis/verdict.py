@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from rca_agents.analysis.finding import Finding
 from rca_agents.analysis.inspection import MEASURED, Inspection
 from rca_agents.analysis.parameters import (
     ABNORMAL,
-    CLOSE,
-    HOLE_WORTH,
-    NEGLIGIBLE,
-    PLAUSIBLE,
-    SECOND_FAULT,
-    SECOND_HAND,
-    SEVERALFOLD,
+    ALIKE,
+    FAINT,
+    FEW,
+    HALF,
+    MOST,
+    NEARLY_ALL,
+    SAME_TIME,
 )
-from rca_agents.analysis.stats.shift import Coverage
+from rca_agents.analysis.stats.shift import Coverage, Shift, to_time
+from rca_agents.analysis.suspects import Ranking
 from rca_agents.analysis.symptom import Complaint, complaint_of
 from rca_agents.analysis.topology import Topology
 from rca_agents.phrases import some
@@ -27,7 +30,7 @@ _SUREST = 0.99
 def conclude(
     suspects: Sequence[Suspect], findings: Sequence[Finding], inspection: Inspection
 ) -> Survey:
-    """A survey without its suspects. Their scores are chances, and add up to that of a fault."""
+    """A survey without its suspects."""
     context = inspection.context
     complaint = complaint_of(findings, context)
     coverage = {signal: source.coverage() for signal, source in inspection.sources.items()}
@@ -40,19 +43,20 @@ def conclude(
             f"There is no history of {' or '.join(bare)} outside the window, so the baseline is "
             "the window's own first part. A fault that was there throughout would not show."
         )
-    if (symptom := context.incident.symptom) and complaint is None:
-        notes.append(f"The symptom's component, {symptom.component}, is not in the data.")
+    absent = context.incident.symptom if complaint is None else None
+    if absent:
+        notes.append(f"The symptom's component, {absent.component}, is not in the data.")
     gaps = [f"{s} in the window" for s, state in coverage.items() if state == Coverage.LOST]
     survey = Survey(verdict="inconclusive", signals=present)
-    fault = min(1.0, sum(suspect.score for suspect in suspects))
+    fault, chance = _chances(suspects)
 
-    if fault >= 0.5:
+    if fault >= 0.5 and not suspects:
+        gaps.append("telemetry that would show the cause")
+    elif fault >= 0.5:
         first = suspects[0]
         faults = {first.component, *(s.component for s in suspects if s.separate)}
         rivals = [s for s in suspects if s.service != first.service and s.component not in faults]
-        # With several faults, the first is right whichever of them was meant.
-        chance = fault - sum(s.score for s in rivals)
-        tied = [s for s in rivals if s.score >= CLOSE * first.score]
+        tied = [s for s in rivals if s.score >= ALIKE * first.score]
         if tied:
             names = some([s.component for s in (first, *tied)], 4)
             gaps.append(_would_settle(first, tied[0], present, context.topology))
@@ -60,22 +64,47 @@ def conclude(
         if unseen := _unseen_callee(first, findings):
             gaps.append(f"telemetry of {unseen}")
             notes.append(f"{first.component} may only be a victim: there is no {gaps[-1]}.")
-            chance *= SECOND_HAND
+            chance *= HALF
         elif context.snapshot.info.components == 1:
             notes.append(f"All the data is of {first.component}: a cause elsewhere would not show.")
-        if chance >= PLAUSIBLE:
-            confidence = min(_SUREST, chance) * (HOLE_WORTH if holes else 1)
+        confidence = min(_SUREST, chance) * (NEARLY_ALL if holes else 1)
+        if confidence >= 0.5:
             update = {"verdict": "fault", "causes": len(faults), "confidence": round(confidence, 2)}
             survey = survey.model_copy(update=update)
         elif not tied:
             gaps.append(f"telemetry that would show why {first.component} changed")
     else:
         gaps += _blind_spots(coverage, findings, complaint)
+        gaps += _unrecorded(inspection) if present else []
+        gaps += [f"telemetry of {absent.component}"] if absent else []
         gaps += [f"what was not read: {hole.rstrip('.')}" for hole in holes]
+        if not gaps and suspects and 1 - fault < ALIKE:
+            gaps.append(f"telemetry that would show whether {suspects[0].component} is in trouble")
         if not gaps:
             confidence = round(min(_SUREST, 1 - fault), 2)
             survey = survey.model_copy(update={"verdict": "no_fault", "confidence": confidence})
     return survey.model_copy(update={"missing": tuple(gaps), "notes": tuple(notes)})
+
+
+def _chances(suspects: Sequence[Suspect]) -> tuple[float, float]:
+    """That there is a fault, and that the first suspect's service is its cause."""
+    if isinstance(suspects, Ranking):
+        return suspects.fault, suspects.right
+    right = (s.score for s in suspects if s.separate or s.service == suspects[0].service)
+    return min(1.0, sum(s.score for s in suspects)), sum(right)
+
+
+def _unrecorded(inspection: Inspection) -> list[str]:
+    """A good part of the window in which every signal is silent, as they seldom are."""
+    start, end = inspection.context.window
+    times = np.unique(np.concatenate([[start], *(s.times() for s in inspection.sources.values())]))
+    edges = np.append(times[(times >= start) & (times < end)], end)
+    at = int(np.diff(edges).argmax())
+    usual = np.quantile(np.diff(times), NEARLY_ALL) if len(times) > FEW else end - start
+    if edges[at + 1] - edges[at] <= max(FAINT * (end - start), FEW * usual):
+        return []
+    since, until = (f"{to_time(edge):%F %T}" for edge in edges[at : at + 2])
+    return [f"any telemetry from {since} to {until} UTC, when every signal is silent"]
 
 
 def _unseen_callee(suspect: Suspect, findings: Sequence[Finding]) -> str | None:
@@ -120,20 +149,33 @@ def _blind_spots(
             f"a calmer baseline: {slow.name} of {slow.component} is several times its usual "
             "level, as it also was at other times"
         )
+    if hurt := next(filter(_is_hurt, findings), None):
+        gaps.append(f"telemetry that would show why {hurt.subject} of {hurt.component} got worse")
     if complaint and not complaint.measured:
         gaps.append(f"{complaint.family or 'telemetry'} of {complaint.component} in the window")
-    elif complaint and complaint.severity >= SECOND_FAULT:
+    elif complaint and complaint.severity >= ABNORMAL:
         wanted = " or ".join(absent) or "finer telemetry"
         gaps.append(f"{wanted} that would show why {complaint.component} changed")
     return gaps
 
 
+def _is_hurt(finding: Finding) -> bool:
+    """Whatever the chance of a fault, this is not health."""
+    felt = finding.meaning.role == "impact" and not finding.meaning.relayed
+    return felt and _lasts(finding.shift) and finding.strength >= MOST
+
+
 def _is_excused(finding: Finding) -> bool:
-    """Slow for most of the window, and passed as noise because its history is as troubled."""
+    """Slow for long, and passed as noise because its history is as troubled."""
     shift = finding.shift
-    if finding.meaning.family != "latency" or shift.direction != "flat" or not shift.baseline:
+    if finding.meaning.family != "latency" or finding.score >= ABNORMAL or not shift.baseline:
         return False
-    return shift.value >= SEVERALFOLD * max(shift.baseline, NEGLIGIBLE.get(finding.unit, 0))
+    lasting = shift.direction == "flat" or _lasts(shift)
+    return lasting and shift.shape == "sustained" and shift.value >= (1 + FEW) * shift.baseline
+
+
+def _lasts(shift: Shift) -> bool:
+    return (shift.until or 0) - (shift.onset or 0) >= max(SAME_TIME, 2 * shift.step)
 
 
 def _is_dire(finding: Finding) -> bool:

@@ -137,8 +137,9 @@ class Exhibits:
 
 def _is_felt(finding: Finding) -> bool:
     meaning = finding.meaning
-    complains = meaning.relayed and meaning.family == "errors" and "silent" not in meaning.facets
-    return finding.score >= ABNORMAL and (meaning.role == "impact" or complains)
+    complains = meaning.relayed and meaning.family == "errors" and not meaning.facets
+    stray = finding.shift.shape == "spike" and finding.shift.worth < 1
+    return finding.score >= ABNORMAL and not stray and (meaning.role == "impact" or complains)
 
 
 def _struck(spans: pl.DataFrame, own: list[str], onset: datetime) -> pl.DataFrame:

@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from rca_agents.analysis.parameters import WEIGHTS
 from rca_agents.store.run import read_run
 from tests.support.made_telemetry import at, graph, metrics, step, toolkit
 
@@ -51,7 +50,7 @@ def test_a_detector_from_another_package_names_a_verified_cause(investigate, tmp
     assert [(c["service"], c["established"]) for c in answer["causes"]] == [("db", True)]
     assert answer["next_action"]["action"] == "Renew the certificate of db."
     stored = read_run(tmp_path / "run").started.method.parameters
-    assert stored["weights.fault.harm"] == WEIGHTS["fault.harm"]
+    assert stored["abnormal"] == 0.3
 
 
 def test_a_ranker_from_another_package_decides(investigate):

@@ -110,7 +110,7 @@ def test_an_error_that_every_service_writes_is_not_news_in_one(survey):
 def test_twins_are_said_to_be_twins_with_what_would_settle_it(survey):
     slow = {(name, "latency_ms"): step(20, 400) for name in ("cart", "db")}
     found = survey(metrics=metrics(CALM | slow, noise=0))
-    assert found.confidence < 0.6
+    assert (found.verdict, found.confidence) == ("inconclusive", None)
     assert any("cannot tell cart and db apart" in note for note in found.notes)
     assert "call graph" in found.missing[0]
 

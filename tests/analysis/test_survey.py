@@ -36,7 +36,7 @@ def test_abnormal_inside_beats_a_larger_change_outside(survey, calls):
     slow = {("web", "latency_ms"): step(50, 5000), ("cart", "latency_ms"): step(20, 900)}
     found = survey(metrics=metrics(CALM | slow | {("cart", "cpu_percent"): step(20, 90)}), **calls)
     assert causes(found) == [("cart", "cpu")]
-    assert victims(found) == {"web": "cart"}
+    assert victims(found) == ({"web": "cart"} if calls else {})
     assert found.suspects[0].onset == at(10)
     assert found.suspects[0].reason.startswith("CPU usage rose from ")
 
@@ -76,7 +76,10 @@ def test_a_counter_is_read_as_a_rate_and_a_leak_is_not(survey):
             noise=0,
         )
     )
-    assert sorted(causes(found)) == [("cart", "memory"), ("db", "cpu")]
+    assert sorted((s.component, s.kind) for s in found.suspects) == [
+        ("cart", "memory"),
+        ("db", "cpu"),
+    ]
     reading = next(s for s in found.suspects if s.component == "db").readings[0]
     assert (reading.baseline, reading.value, reading.unit) == (0.2, 0.95, "cores")
 

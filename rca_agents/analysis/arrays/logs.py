@@ -22,6 +22,11 @@ FAILURE = (
     r"|crash|killed|corrupt|reset by peer|broken pipe)"
 )
 """A line that states no level is an error if it reads like one."""
+_REQUEST_TEXT = (
+    r"(?i:(?P<key>\b(?:q|query|search|term|text|input|body|url|uri|path|referr?er|agent)"
+    r"""["']?[=:] ?))"""
+    r"""(?:"[^"]*"|'[^']*')|(?P<verb>\b(?:GET|HEAD|POST|PUT|PATCH|DELETE) /)[^\s"]*"""
+)
 _BASELINE = Baseline(least=40_000)
 _MOST_LINES = 100_000
 """Beyond this many, lines are sampled, by trace where they have one."""
@@ -72,7 +77,7 @@ class Lines:
             rows.select(
                 "component",
                 time=pl.col("time").dt.epoch("us"),
-                message=pl.col("message").fill_null("").str.slice(0, _HEAD_CHARACTERS),
+                message=_head(pl.col("message").fill_null("")),
                 level=pl.col("level").replace_strict(levels, default=-1, return_dtype=pl.Int64),
                 span=span_key("span_id").fill_null(trace_key()).fill_null(0),
                 trace=trace_key().fill_null(0),
@@ -102,6 +107,19 @@ class Lines:
         )
 
 
+def own_words(message: pl.Expr) -> pl.Expr:
+    """A line without the text of the request that it logs, which anyone may have typed."""
+    return message.str.replace_all(_REQUEST_TEXT, "${key}${verb}")
+
+
+def _head(message: pl.Expr) -> pl.Expr:
+    """Its start and, of a stack trace, the last exception, which tells one trace from another."""
+    head = message.str.slice(0, _HEAD_CHARACTERS)
+    long = pl.when(message.str.len_bytes() > _HEAD_CHARACTERS).then(message)
+    thrown = long.str.extract_all(rf"{_EXCEPTION}: \S.*").list.last()
+    return pl.concat_str(head, thrown, separator="\n", ignore_nulls=True)
+
+
 def _templates(messages: pl.Series, alarming: Marks) -> tuple[Codes, list[str]]:
     """A line's place in the source, if it tells it, and its first words, with numbers masked."""
     masked = pl.DataFrame({"text": messages, "alarming": alarming}).select(
@@ -121,7 +139,7 @@ def _templates(messages: pl.Series, alarming: Marks) -> tuple[Codes, list[str]]:
     head = bare.str.extract(rf"(\w[\w.']*(?:\W+\w[\w.']*){{0,{_HEAD_WORDS - 1}}}(?:\W*\*)?)")
     head = head.fill_null("*").str.replace_all(r"[\s\[\]]+", " ")
     # An exception's name says more than the boilerplate before it.
-    thrown = text.str.extract(_EXCEPTION).fill_null("")
+    thrown = text.str.extract_all(_EXCEPTION).list.last().fill_null("")
     named = head.str.contains(thrown, literal=True)
     head = pl.when(named).then(head).otherwise(pl.concat_str(head, thrown, separator=" ... "))
     found = pl.DataFrame({"text": distinct}, schema={"text": pl.String}).select(

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rca_agents.analysis.arrays.logs import own_words
 from rca_agents.analysis.arrays.metrics import Points
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import FEW, HABIT, KNOWN, LASTING, REACHED, SECOND_HAND
-from rca_agents.analysis.stats.level import MIN_HISTORY
+from rca_agents.analysis.parameters import FAINT, FEW, HALF, LASTING, NEARLY_ALL
 from rca_agents.analysis.stats.shift import (
     CERTAIN,
     DAY,
@@ -51,7 +51,7 @@ class Known:
         for o in sorted(found, key=_precedence):
             if (o.component, o.name) not in addresses:
                 first = (o.component, o.meaning.relayed) not in named
-                yield replace(o, peer=None, worth=1.0 if first else SECOND_HAND)
+                yield replace(o, peer=None, worth=1.0 if first else HALF)
             named.add((o.component, o.meaning.relayed))
             addresses.add((o.component, o.name))
 
@@ -72,7 +72,7 @@ def _past_mark(entry: _Entry, names: set[str], context: Context) -> Iterator[Fin
             if "reaches" in entry:
                 limits = named.get(filled(entry["reaches"], groups))
                 limit = np.interp(times, *limits) if limits else np.zeros(len(times))
-                held = (values >= REACHED * limit) & (limit > 0)
+                held = (values >= NEARLY_ALL * limit) & (limit > 0)
             else:
                 limit = np.full(len(times), entry.get("above", entry.get("below")))
                 held = values > limit if "above" in entry else values < limit
@@ -94,8 +94,8 @@ def longest_run(times: Times, held: np.ndarray[Any, Any], window: Window) -> sli
     runs = [(times[stop - 1] - times[max(at, low)], at, stop) for at, stop in edges if stop > low]
     length, first, stop = max(runs, default=(0, 0, 0))
     earlier = held[: min(first, low)]
-    always = first < low and len(earlier) < MIN_HISTORY
-    if length < LASTING or always or earlier.sum() > HABIT * len(earlier):
+    always = first < low and len(earlier) < FEW
+    if length < LASTING or always or earlier.sum() > FAINT * len(earlier):
         return None
     return slice(int(first), int(stop))
 
@@ -121,7 +121,8 @@ class _Lines:
         patterns = (f"(?:{entry[k]})" for entry in faults for k in ("line", "until") if k in entry)
         anything = re.sub(r"\(\?P<\w+>", "(?:", "|".join(patterns))
         rows = self._near(self._length).filter(pl.col("message").str.contains(anything))
-        return rows.collect(engine="streaming").sort("time", maintain_order=True)
+        found = rows.collect(engine="streaming").sort("time", maintain_order=True)
+        return found.with_columns(own_words(pl.col("message")))
 
     def faults(self, entry: _Entry) -> Iterator[Finding]:
         if self._telling.is_empty():
@@ -184,7 +185,7 @@ class _Lines:
         earlier = shares.filter(pl.col("slot") < 0)["share"]
         # What comes right after the window may be the same fault.
         others = earlier if len(earlier) else shares.filter(pl.col("slot") > 1)["share"]
-        return bool((others > HABIT * inside).sum() > len(others) / 2)
+        return bool((others > FAINT * inside).sum() > len(others) / 2)
 
     def _placed(
         self,
@@ -227,7 +228,7 @@ def _finding(
     meaning = replace(meaning_of(entry, words), worse="either")
     text = " ".join(filled(entry["says"], words).split())
     signal: Signal = "logs" if "line" in entry else "metrics"
-    return Finding(component, signal, name, meaning, shift, KNOWN, lambda: points, text=text)
+    return Finding(component, signal, name, meaning, shift, NEARLY_ALL, lambda: points, text=text)
 
 
 def _number(value: float) -> str:

@@ -1,43 +1,55 @@
 """Logs: error lines, templates that appear, burst or vanish, and broken sequences."""
 
 import zlib
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from rca_agents.analysis.arrays.logs import ERROR, INFO, NO_SPAN, Lines
 from rca_agents.analysis.arrays.spans import Traces
 from rca_agents.analysis.context import Context
-from rca_agents.analysis.detectors.streams import BRANCH, USUAL, Streams, coverage, usual_rows
+from rca_agents.analysis.detectors.streams import BRANCH, Streams, coverage, fell_silent, usual_rows
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import BRIEF_WORTH, FLOOD, NATS_PER_EVENT, SECOND_HAND
+from rca_agents.analysis.parameters import (
+    CHANCE_NATS,
+    FAINT,
+    FLOOD,
+    HALF,
+    NATS_PER_EVENT,
+    NEARLY_ALL,
+    SURE_NATS,
+)
 from rca_agents.analysis.stats.events import MIN_EVENTS, Slots, share_shift
-from rca_agents.analysis.stats.groups import Rows, groups, largest
+from rca_agents.analysis.stats.groups import Rows, encode, groups, largest
 from rca_agents.analysis.stats.shift import (
     CERTAIN,
     MINUTE,
     Coverage,
     Marks,
     Shift,
+    Times,
+    Window,
     ramp,
     saturate,
-    to_time,
 )
 from rca_agents.analysis.vocabulary.meaning import MEANINGS, Meaning
 from rca_agents.masking import mask_secrets
-from rca_agents.phrases import last_exception
+from rca_agents.phrases import last_exception, some
 
 _LINES, _WARNINGS, _ERROR_LINES = (MEANINGS[m] for m in ("log_lines", "warnings", "error_lines"))
 _THROWN = 200
 """Characters of an exception's message, which a template would blur or cut."""
 _SEQUENCE = replace(MEANINGS["skipped_step"], label="broken log sequences")
 _UNLOGGED = replace(_SEQUENCE, label="requests that skip a usual log line")
+_MISSING = replace(_SEQUENCE, label="log lines", worse="down")
 _TEMPLATES = 40
 """The most frequent templates of a component are followed, and as many of its error templates."""
 _VANISHED = (70.0, 100.0)
 """A branch has vanished when it is missing in about this percentage of requests."""
+_SEARCHED = 5_000
+"""So many error lines are searched for the names of others."""
 _TRICKLE_SHARE = 0.01
 _TRICKLE = 1.0
 """This share of a component's lines, up to this many a minute, is background in any service."""
@@ -90,21 +102,29 @@ class Logs:
     def coverage(self) -> Coverage:
         return coverage(self._lines.time, self._slots, self._window)
 
+    def times(self) -> Times:
+        return self._lines.time
+
     def observe(self, component: str) -> list[Finding]:
         rows = self._rows.get(component)
+        named = self._named(component)
         if rows is None:
-            return []
+            return named
         lines = self._lines
         streams = Streams(component, "logs", self._window, self._slots, len(self._rows))
         severity, codes = lines.severity[rows], lines.template[rows]
         volume = self._rate(streams, "lines", _LINES, rows)
-        if volume and volume.shift.direction == "down" and volume.shift.value == 0:
-            volume = replace(volume, meaning=replace(_LINES, kind="crash"))
+        # Errors that stop are good news.
+        working = (severity == ERROR).mean() < HALF
         found = [
-            volume,
+            (volume and working and fell_silent(volume)) or volume,
+            *named,
             self._burst(streams, "error_lines", _ERROR_LINES, rows, severity == ERROR),
         ]
-        followed = largest(groups(codes, severity > INFO), _TEMPLATES)
+        low, high = self._window.bounds(lines.time[rows])
+        alarms = groups(codes, (severity > INFO) & np.isin(codes, codes[low:high]))
+        novel = {code: picked for code, picked in alarms.items() if picked[0] >= low}
+        followed = largest(novel, _TEMPLATES) | largest(alarms, _TEMPLATES)
         for code, picked in (followed | largest(groups(codes), _TEMPLATES)).items():
             text = lines.templates[code]
             key = f"{zlib.crc32(text.encode()):08x}"[:5]
@@ -114,6 +134,35 @@ class Logs:
                 self._unlogged(streams, key, text, rows[picked]),
             ]
         return [finding for finding in found if finding]
+
+    @cached_property
+    def _naming(self) -> dict[str, Rows]:
+        """For each component, the errors and warnings of other services that name it."""
+        lines, topology = self._lines, self._topology
+        rows = np.flatnonzero(lines.severity > INFO)
+        codes, messages = encode(lines.message[rows[:: len(rows) // _SEARCHED + 1]])
+        names = [topology.named_in(message) for message in messages]
+        naming = defaultdict(list)
+        for row, code in zip(rows[:: len(rows) // _SEARCHED + 1], codes, strict=True):
+            for name in names[code]:
+                if topology.may_blame(lines.components[lines.component[row]], name):
+                    naming[name].append(row)
+        return {name: np.array(found) for name, found in naming.items()}
+
+    def _named(self, component: str) -> list[Finding]:
+        rows, lines = self._naming.get(component), self._lines
+        if rows is None:
+            return []
+        streams = Streams(component, "logs", self._window, self._slots, len(self._naming))
+        streams = replace(streams, step=int((lines.severity > INFO).sum()) // _SEARCHED + 1)
+        found = streams.rate(
+            "named_in_errors", MEANINGS["named_in_errors"], lines.time[rows], _TRICKLE
+        )
+        if found is None:
+            return []
+        inside = rows[slice(*self._window.bounds(lines.time[rows]))]
+        writers = [lines.components[code] for code in np.unique(lines.component[inside])]
+        return [replace(found, detail=f"written by {some(writers)}" if writers else "")]
 
     def _rate(self, streams: Streams, name: str, meaning: Meaning, rows: Rows) -> Finding | None:
         step = round(float(self._lines.step[rows].mean())) if len(rows) else 1
@@ -133,14 +182,14 @@ class Logs:
         inside = rows[low:high][marks[low:high]]
         if rate.shift.baseline is None and 2 * len(inside) > high - low and meaning.weight == 1:
             return self._nothing_but(rate, inside)
-        if rate.shift.baseline == 0 and meaning.weight == 1 and rate.shift.worth < BRIEF_WORTH:
-            rate = replace(rate, shift=replace(rate.shift, worth=BRIEF_WORTH))
-        if len(inside) and self._commonplace[self._lines.template[inside]].mean() > USUAL:
-            rate = replace(rate, worth=SECOND_HAND)
+        if rate.shift.baseline == 0 and meaning.weight == 1:
+            rate = replace(rate, shift=replace(rate.shift, worth=1.0))
+        if len(inside) and self._commonplace[self._lines.template[inside]].mean() > NEARLY_ALL:
+            rate = replace(rate, size=FAINT * rate.size)
         if rate.shift.direction != "up" or not rate.shift.baseline:
             return rate
         share = share_shift(times, marks, self._window)
-        if share is None or (share.baseline or 0) > 100 * USUAL:
+        if share is None or (share.baseline or 0) > 100 * NEARLY_ALL:
             return rate
         growth = share.value / share.baseline if share.baseline else np.inf
         return replace(rate, size=rate.size * ramp(growth, 1, 3) if share.confidence else 0)
@@ -159,9 +208,8 @@ class Logs:
         row = int(own[max(high - 1, 0)])
         example = lines.message[row]
         plain = (_LINES, _WARNINGS, _ERROR_LINES)[round(float(lines.severity[own].mean()))]
-        service = self._topology.service_of
         named = self._topology.named_in(example) if plain is not _LINES else []
-        peer = next((name for name in named if service(name) != service(streams.component)), None)
+        peer = next((n for n in named if self._topology.may_blame(streams.component, n)), None)
         known = self._context.lexicon.line(example)
         # A line about another component tells nothing of this one's resources.
         meaning = known if known and (known.relayed or not peer) else plain
@@ -170,23 +218,20 @@ class Logs:
             return None
         if meaning.momentary:
             rate = self._event(rate, own)
+        elif meaning is _ERROR_LINES and last_exception(example):
+            rate = self._novelty(rate, own)
+        elif meaning is _LINES and (gone := fell_silent(rate)):
+            rate = self._vanished(gone, rows[~marks]) or rate
         elif meaning is _WARNINGS:
-            rate = replace(rate, worth=rate.worth * SECOND_HAND)
+            rate = replace(rate, worth=rate.worth * HALF)
         state = ""
         if rate.shift.direction == "up" and not rate.shift.baseline:
             state = "new, "
         elif rate.shift.direction == "down" and not rate.shift.value:
             state = "vanished, "
-        thrown = self._exception(row) if rate.moved and plain is _ERROR_LINES else ""
-        thrown = "" if thrown in text else f", as in {thrown}"
+        thrown = last_exception(example) if rate.moved and plain is _ERROR_LINES else ""
+        thrown = "" if thrown in text else f", as in {mask_secrets(thrown)[:_THROWN]}"
         return replace(rate, peer=peer, detail=f'{state}"{text}"{thrown}')
-
-    def _exception(self, row: int) -> str:
-        """From the table, since `Lines` keeps only the start of a stack trace."""
-        time, head = to_time(self._lines.time[row]), self._lines.message[row]
-        same = (pl.col("time") == time) & pl.col("message").str.starts_with(head)
-        whole = self._context.table("logs").filter(same).head(1).collect()["message"]
-        return mask_secrets(last_exception("".join(whole)))[:_THROWN]
 
     def _event(self, rate: Finding, rows: Rows) -> Finding:
         """One line that tells of a crash is the whole event, unless the baseline has it too."""
@@ -196,6 +241,30 @@ class Logs:
         onset, until = self._lines.time[rows[[0, high - 1]]].tolist()
         shift = Shift("up", rate.shift.baseline, rate.shift.value, CERTAIN, onset, until)
         return replace(rate, shift=shift, size=max(rate.size, saturate(high, 0.5)))
+
+    def _novelty(self, rate: Finding, rows: Rows) -> Finding:
+        """An exception that a long log never had is news, even once, unless new ones are usual."""
+        lines, (start, end) = self._lines, self._window
+        low, high = self._window.bounds(lines.time[rows])
+        if low or not high or rate.shift.baseline != 0 or rate.score > HALF:
+            return rate
+        before = int(lines.time.searchsorted(start))
+        once = np.bincount(lines.template[:before][lines.severity[:before] == ERROR]) == 1
+        windows = self._slots.starts.searchsorted(start) * self._slots.width / (end - start)
+        surprise = CHANCE_NATS + SURE_NATS * saturate(windows, 1 + int(once.sum()))
+        onset, until = lines.time[rows[[0, high - 1]]].tolist()
+        shift = Shift("up", 0.0, rate.shift.value, surprise, onset, until)
+        return max(rate, replace(rate, shift=shift, size=NEARLY_ALL), key=lambda o: o.score)
+
+    def _vanished(self, gone: Finding, others: Rows) -> Finding | None:
+        """A statement is missing only if the component's other lines go on as before."""
+        counts = self._slots.count(self._lines.time[others])
+        low, high = Window(gone.shift.onset or 0, (gone.shift.until or 0) - 1).bounds(
+            self._slots.starts
+        )
+        if not low or high <= low or not 0 < HALF * counts[:low].mean() < counts[low:high].mean():
+            return None
+        return replace(gone, meaning=_MISSING)
 
     def _sequence(self, streams: Streams, key: str, text: str, rows: Rows) -> Finding | None:
         """How often a statement is not followed, in its span, by the one that usually does."""
@@ -240,7 +309,7 @@ class Logs:
             return None
         absent = ~np.isin(runs, spans)
         usual = usual_rows(traces.start[runs], self._window)
-        if usual.sum() < MIN_EVENTS or absent[usual].mean() > 1 - USUAL:
+        if usual.sum() < MIN_EVENTS or absent[usual].mean() > 1 - NEARLY_ALL:
             return None
         marks = absent & ~traces.child_failed[runs]
         found = streams.share(f"unlogged[{key}]", _UNLOGGED, traces.start[runs], marks)

@@ -9,19 +9,21 @@ import numpy as np
 
 from rca_agents.analysis.arrays.metrics import Points
 from rca_agents.analysis.context import Context
+from rca_agents.analysis.detectors.streams import fell_silent
 from rca_agents.analysis.finding import Finding
 from rca_agents.analysis.parameters import (
     ERROR_POINTS,
+    FAINT,
     FEW,
     FLOOD,
     FULL,
-    NEGLIGIBLE,
-    POINTS,
+    HALF,
+    RARE,
     RELATIVE,
     SAME_TIME,
-    SECOND_HAND,
 )
-from rca_agents.analysis.stats.level import MIN_HISTORY, level_shift
+from rca_agents.analysis.stats.level import level_shift
+from rca_agents.analysis.stats.noise import Noise
 from rca_agents.analysis.stats.shift import (
     SECOND,
     Coverage,
@@ -34,11 +36,15 @@ from rca_agents.analysis.stats.shift import (
     to_micros,
 )
 from rca_agents.analysis.vocabulary.lexicon import has, words
-from rca_agents.analysis.vocabulary.meaning import Meaning
+from rca_agents.analysis.vocabulary.meaning import MEANINGS, Meaning
+from rca_agents.telemetry.inferred.calls import labels_of
 from rca_agents.telemetry.inferred.changes import RESTART
+from rca_agents.telemetry.inferred.signs import SIGNS
 
 _PROBE = 12
 """The first samples tell most gauges from counters."""
+_HIGHEST = r"max|maximum|peak|highest|high water\w*"
+"""If such a series never falls, it only keeps the highest value that was ever seen."""
 _SHARE = r"rate|ratio|fraction|share|util\w*|availability|apdex|throttl\w+|cfs"
 """Words for a share of a whole, if all such series stay within 0 and 1, or within 0 and 100."""
 
@@ -50,6 +56,7 @@ class Metrics:
         self._context = context
         self._window = context.window
         self._levels: dict[str, float] = {}
+        self._equals: dict[tuple[str, str], tuple[float, int, Noise | None]] = {}
         self._wholes: dict[str, float | None] = {}
 
     def coverage(self) -> Coverage:
@@ -57,32 +64,73 @@ class Metrics:
         for named in self._context.samples.values():
             for times, _ in named.values():
                 low, high = self._window.bounds(times)
-                if high > low and len(times) - (high - low) >= MIN_HISTORY:
+                if high > low and len(times) - (high - low) >= FEW:
                     return Coverage.WITH_HISTORY
                 if high > low:
-                    enough = high - low >= 2 * MIN_HISTORY
+                    enough = high - low >= 2 * FEW
                     best = max(best, Coverage.NO_HISTORY if enough else Coverage.SCANT)
         return best
 
+    def times(self) -> Times:
+        """When anything was recorded."""
+        fullest = (
+            max((t for t, _ in named.values()), key=len) for named in self._context.samples.values()
+        )
+        return np.concatenate([np.empty(0, np.int64), *fullest])
+
     def observe(self, component: str) -> list[Finding]:
+        """Its own series, and those of its callers that a label says are about it."""
+        seen = [
+            replace(o, component=component, name=f"seen_by[{caller}]:{name}", peer=caller)
+            for caller, name in self._about.get(component, ())
+            if (o := self._observe(caller, name))
+        ]
+        return self._own(component) + seen
+
+    @cached_property
+    def _callees(self) -> dict[str, str]:
+        """By a metric's name, the component whose calls it times or counts as failed."""
+        callees = {}
+        for name in self._peers:
+            labels = labels_of(name) if self._context.lexicon.metric(name).role == "impact" else {}
+            named = (labels[key] for key in SIGNS["callee_labels"] if key in labels)
+            if found := next((c for n in named for c in self._context.topology.named_in(n)), None):
+                callees[name] = found
+        return callees
+
+    def _callee(self, component: str, name: str) -> str | None:
+        callee, service = self._callees.get(name), self._context.topology.service_of
+        return callee if callee and service(callee) != service(component) else None
+
+    @cached_property
+    def _about(self) -> dict[str, list[tuple[str, str]]]:
+        about = defaultdict(list)
+        for component, named in self._context.samples.items() if self._callees else ():
+            for name in named:
+                if callee := self._callee(component, name):
+                    about[callee].append((component, name))
+        return about
+
+    def _own(self, component: str) -> list[Finding]:
         named = self._context.samples.get(component, {})
         found = [o for name in named if (o := self._observe(component, name))]
+        if self._context.topology.service_of(component) == component:
+            return found
+        # A pod's own series says more than the like one of its node.
         of_host = {o.name for o in found if words(o.name).startswith("node ")}
         own = {o.meaning.label for o in found if o.name not in of_host}
-        shares = {o.meaning.label for o in found if o.unit == "%" and o.name not in of_host}
-
-        def worth(o: Finding) -> float:
-            """A share of the limit says more than an amount, and a pod's series than its node's."""
-            if o.name in of_host and o.meaning.label in own:
-                return SECOND_HAND**2
-            amount = o.meaning.kind in ("cpu", "memory") and o.unit != "%"
-            return SECOND_HAND if amount and o.meaning.label in shares else o.worth
-
-        return [replace(o, worth=worth(o)) if o.moved else o for o in found]
+        return [
+            replace(o, worth=FAINT) if o.name in of_host and o.meaning.label in own else o
+            for o in found
+        ]
 
     def _observe(self, component: str, name: str) -> Finding | None:
         meaning = self._context.lexicon.metric(name)
-        times, raw = self._with_predecessor(component, name, meaning)
+        times, raw = self._with_history(component, name, meaning)
+        if has(words(name), _HIGHEST) and len(raw) > FEW and (np.diff(raw) >= 0).all():
+            meaning = MEANINGS["bookkeeping"]
+        elif meaning.role == "unknown" and _is_success_rate(raw):
+            meaning = replace(MEANINGS["success"], label="", limit=float(raw.max()))
         values, unit = raw, meaning.unit
         counter = _is_counter(name, meaning, raw)
         if counter:
@@ -95,32 +143,61 @@ class Metrics:
         if shift is None:
             return None
         points = times, values
-        found = Finding(component, "metrics", name, meaning, shift, 0.0, lambda: points, unit)
+        if peer := self._callee(component, name):
+            meaning = replace(meaning, relayed=True, facets=(*meaning.facets, "link"))
+        found = Finding(component, "metrics", name, meaning, shift, 0.0, lambda: points, unit, peer)
         limit = self._limit(found) if meaning.role == "resource" and not counter else None
         if limit:
             used = shift.value / limit if meaning.harmful > 0 else 1 - shift.value / limit
             found = replace(found, fullness=ramp(used, *FULL))
-        if shift.direction == "flat":
+        if shift.direction == "flat" and shift.baseline is None and not counter:
+            found = self._beside_equals(found)
+        return found if found.shift.direction == "flat" else self._sized(found, raw, counter)
+
+    def _beside_equals(self, found: Finding) -> Finding:
+        """With no history, a replica is judged beside the others."""
+        samples, topology = self._context.samples, self._context.topology
+        key = found.name, topology.group_of(found.component)
+        if key not in self._equals:
+            series = (samples.get(other, {}).get(found.name) for other in topology.equals(key[1]))
+            levels = np.array([median(values) for _, values in filter(None, series)])
+            usual = median(levels) if len(levels) > FEW else 0.0
+            self._equals[key] = usual, len(levels), Noise(levels - usual, 1) if usual else None
+        usual, count, noise = self._equals[key]
+        if noise is None:
             return found
+        value = found.shift.value
+        surprise = noise.beyond(abs(value - usual))
+        shift = Shift("up" if value > usual else "down", usual, value, surprise)
+        detail = f"it has no history, so the baseline is that of its {count - 1} equals"
+        return replace(found, shift=shift, detail=detail) if surprise else found
+
+    def _sized(self, found: Finding, raw: Values, counter: bool) -> Finding:
+        component, name, meaning, shift = found.component, found.name, found.meaning, found.shift
+        times, _ = points = found.points()
         half = self._half(found, counter)
+        if half is None:
+            # The series is mostly zero everywhere. Only its stirrings give a scale, if it has any.
+            stirring = max(np.abs(self._history(points)).max() for points in self._peers[name])
+            half = float(stirring) / RARE or shift.change
         if not self._whole(name, meaning) and half and (raw == raw.round()).all():
             half = max(half, FEW / (median(np.diff(times) / SECOND) if counter else 1))
         size = saturate(shift.change, half / (1 + 3 * found.fullness))
         shift = replace(shift, among=self._among[meaning.role])
         if meaning.role == "failure":
             shift = replace(shift, worth=shift.worth / (1 + 2 * self._habit(points, shift)))
-        elif (
-            meaning.varies == "little"
-            and not limit
-            and shift.until == times[self._window.bounds(times)[1] - 1]
-        ):
-            # What should hardly move, and has grown severalfold, is on its way to some limit.
-            found = replace(found, fullness=ramp(size, *FULL))
         flood = meaning.family == "errors" and shift.change >= half * FLOOD / 5
         if flood and shift.shape == "spike":
             shift = replace(shift, worth=1.0)
         fewer_requests = meaning.role == "traffic" and shift.direction == "down"
-        return replace(found, shift=shift, size=size, worth=SECOND_HAND if fewer_requests else 1)
+        found = replace(found, shift=shift, size=size)
+        if not fewer_requests:
+            return found
+        # One pod of several may be draining, and one route idle.
+        topology = self._context.topology
+        whole = "{" not in name and len(topology.pods(topology.service_of(component))) < 2
+        # It still reports, so its callers may as well have stopped calling.
+        return replace((whole and fell_silent(found)) or found, worth=HALF)
 
     def _unplanned(self, component: str, times: Times, restarts: Values) -> Values:
         """A release restarts a process once."""
@@ -139,28 +216,31 @@ class Metrics:
         low, high = self._window.bounds(times)
         return int((steps >= shift.change / 2).sum()) * (high - low) / max(before, high - low)
 
-    def _half(self, found: Finding, counter: bool) -> float:
-        """The change that counts as half of a large one."""
+    def _half(self, found: Finding, counter: bool) -> float | None:
+        """The change that counts as half of a large one. None where nothing gives a scale."""
         meaning, shift = found.meaning, found.shift
-        level = abs(shift.baseline or 0.0)
         if meaning.role == "failure":
             return 0.0
-        if not counter and (whole := self._whole(found.name, meaning)):
-            if meaning.family != "errors":
-                return POINTS[meaning.varies] * whole / 100
+        level, least = abs(shift.baseline or 0.0), meaning.negligible
+        whole = None if counter else self._whole(found.name, meaning)
+        if whole and meaning.family == "errors":
             failing = level if meaning.harmful > 0 else whole - level
             return max(ERROR_POINTS * whole / 100, RELATIVE[meaning.varies] * failing)
+        if whole:
+            level = min(level, whole - level) if shift.direction == "up" else level
+            least = min(1, RELATIVE[meaning.varies]) * FAINT * whole
         if shift.direction == "down":
             # A fall cannot exceed the level, so it is judged by what is left.
             level = (level + 3 * abs(shift.value)) / 4
         if meaning.kind == "code" and found.unit.endswith("/s"):
             level = max(level, FEW / 60)
-        if meaning.role != "impact" and not counter:
-            level = max(level, self._peer_level(found.name))
-        # No other unit of memory runs into the millions.
-        in_bytes = meaning.kind == "memory" and not found.unit and level > 1e6
-        least = NEGLIGIBLE.get("bytes" if in_bytes else found.unit, meaning.negligible)
-        return max(RELATIVE[meaning.varies] * level, least)
+        if not (counter or whole):
+            # What callers feel differs widely between healthy services.
+            level = max(
+                level, self._peer_level(found.name) * (RARE if meaning.role == "impact" else 1)
+            )
+        scaled = level or whole or meaning.family == "errors"
+        return max(RELATIVE[meaning.varies] * level, least) if scaled or least else None
 
     def _limit(self, found: Finding) -> float | None:
         limit = found.meaning.limit
@@ -171,34 +251,45 @@ class Metrics:
 
     def _whole(self, name: str, meaning: Meaning) -> float | None:
         """What a share reads when it is the whole: 100 or 1. None for an amount."""
+        if meaning.role == "impact" and isinstance(meaning.limit, float):
+            return meaning.limit
         if name not in self._wholes:
             whole = 100.0 if meaning.unit == "%" else None
             if not meaning.unit and meaning.role != "traffic" and has(words(name), _SHARE):
-                top = max(float(values.max()) for values in self._peers[name])
+                top = max(float(values.max()) for _, values in self._peers[name])
                 percent = meaning.worse == "down" or has(words(name), r"util\w*")
                 whole = 1.0 if top <= 1.001 else 100.0 if top <= 100.1 and percent else None
             self._wholes[name] = whole
         return self._wholes[name]
 
-    def _with_predecessor(self, component: str, name: str, meaning: Meaning) -> Points:
-        """A new pod has no history but that of a pod that served before it."""
-        samples, topology = self._context.samples, self._context.topology
+    def _with_history(self, component: str, name: str, meaning: Meaning) -> Points:
+        """A series that is born in the window borrows its history."""
+        samples, topology, start = self._context.samples, self._context.topology, self._window.start
         times, values = samples[component][name]
-        if times.searchsorted(self._window.start) >= MIN_HISTORY or meaning.role == "failure":
+        if meaning.family == "latency" and values.any():
+            times, values = times[values != 0], values[values != 0]  # It served no request then.
+        low, high = self._window.bounds(times)
+        if low + len(times) - high >= FEW or meaning.role == "failure":
             return times, values
-        for pod in topology.pods(topology.service_of(component)):
-            if pod != component and (earlier := samples.get(pod, {}).get(name)):
-                count = int(earlier[0].searchsorted(min(times[0], self._window.start)))
-                if count >= MIN_HISTORY:
-                    return np.r_[earlier[0][:count], times], np.r_[earlier[1][:count], values]
+        born = min(times[0], start)
+        pods = (samples.get(pod, {}) for pod in topology.pods(topology.service_of(component)))
+        for earlier in (named[name] for named in pods if name in named):
+            if (count := int(earlier[0].searchsorted(born))) >= FEW:
+                return np.r_[earlier[0][:count], times], np.r_[earlier[1][:count], values]
+        # What counts events or work is often not exported until there is some.
+        counted = meaning.family in ("errors", "disk") and meaning.worse == "up"
+        reported = max((t for t, _ in samples[component].values()), key=len)
+        if counted and not low and reported.searchsorted(start) >= FEW:
+            silent = reported[reported < times[0]]
+            return np.r_[silent, times], np.r_[np.zeros(len(silent)), values]
         return times, values
 
     @cached_property
-    def _peers(self) -> dict[str, list[Values]]:
+    def _peers(self) -> dict[str, list[Points]]:
         peers = defaultdict(list)
         for named in self._context.samples.values():
-            for name, (_, values) in named.items():
-                peers[name].append(values)
+            for name, points in named.items():
+                peers[name].append(points)
         return peers
 
     @cached_property
@@ -210,18 +301,29 @@ class Metrics:
         return among
 
     def _peer_level(self, name: str) -> float:
-        """What this metric usually reads anywhere: a near-constant series cannot set the scale."""
+        """What this metric usually reads wherever it is not zero."""
         if name not in self._levels:
-            usual = [np.abs(values[: len(values) // 3 + 1]).mean() for values in self._peers[name]]
-            self._levels[name] = median(np.array(usual))
+            usual = np.abs([median(self._history(points)) for points in self._peers[name]])
+            usual = usual[usual > 0] if usual.any() else usual
+            self._levels[name] = (median(usual) * float(usual.mean())) ** 0.5
         return self._levels[name]
+
+    def _history(self, points: Points) -> Values:
+        times, values = points
+        low, high = self._window.bounds(times)
+        return values[:low] if low else values[high:] if high < len(times) else values[:1]
+
+
+def _is_success_rate(values: Values) -> bool:
+    """It is mostly just 1 or 100, and otherwise a part of that."""
+    return values.max() in (1, 100) and median(values) == values.max() and bool((values % 1).any())
 
 
 def _is_counter(name: str, meaning: Meaning, values: Values) -> bool:
     """It only ever grows, but for resets."""
     if "clock" in meaning.facets or "age" in meaning.facets:
         return len(values) > 1
-    if len(values) <= MIN_HISTORY or meaning.unit == "%":
+    if len(values) <= FEW or meaning.unit == "%":
         return False
     first = values[:_PROBE].tolist()
     if sum(after < before for before, after in pairwise(first)) > 1:

@@ -9,8 +9,7 @@ from rca_agents.analysis.arrays.metrics import Points
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.detectors.known import longest_run
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import ALIKE, KNOWN
-from rca_agents.analysis.stats.level import MIN_HISTORY
+from rca_agents.analysis.parameters import ALIKE, FEW, NEARLY_ALL
 from rca_agents.analysis.stats.shift import CERTAIN, Shift, Times, Values, median
 from rca_agents.analysis.vocabulary.meaning import MEANINGS
 from rca_agents.phrases import some
@@ -20,6 +19,7 @@ _LOST = replace(
     MEANINGS["error_lines"],
     label="requests that are not passed on",
     worse="down",
+    facets=("silent",),
     action="Read the error log of {component}, and check its upstreams and limits.",
 )
 
@@ -39,7 +39,7 @@ def _passed_on(proxy: str, taken: Points, context: Context) -> Finding | None:
     members = (name for service in behind for name in (service, *context.topology.pods(service)))
     served = [rate for name in members if (rate := _served(name, times, context)) is not None]
     before = times < context.window.start
-    if not served or before.sum() < MIN_HISTORY:
+    if not served or before.sum() < FEW:
         return None
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.sum(served, axis=0) / requests
@@ -53,7 +53,9 @@ def _passed_on(proxy: str, taken: Points, context: Context) -> Finding | None:
     text = f"It takes requests as usual, but only {left:.0%} as many reach {some(behind)}"
     shift = Shift("down", usual, median(share[run]), CERTAIN, *times[run][[0, -1]].tolist())
     points = times[known], share[known]
-    return Finding(proxy, "metrics", "passed_on", _LOST, shift, KNOWN, lambda: points, text=text)
+    return Finding(
+        proxy, "metrics", "passed_on", _LOST, shift, NEARLY_ALL, lambda: points, text=text
+    )
 
 
 def _served(component: str, times: Times, context: Context) -> Values | None:

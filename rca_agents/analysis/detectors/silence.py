@@ -8,14 +8,14 @@ import numpy as np
 from rca_agents.analysis.arrays.metrics import Points
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.stats.level import MIN_HISTORY
+from rca_agents.analysis.parameters import FAINT, FEW, NEARLY_ALL
 from rca_agents.analysis.stats.shift import CERTAIN, Shift, Times, Window, median
 from rca_agents.analysis.vocabulary.meaning import MEANINGS
 
 _SILENT_SAMPLES = 3
 """A component that misses this many samples in a row has gone silent."""
-_CRASHED = replace(MEANINGS["alive"], label="reporting")
-_RETIRED = replace(_CRASHED, role="strain")
+_CRASHED = replace(MEANINGS["alive"], label="reporting", facets=("quiet",))
+_RETIRED = replace(_CRASHED, role="bookkeeping", facets=())
 """Rollouts and autoscalers stop pods all day. That is a fault only if something suffers."""
 
 
@@ -45,7 +45,7 @@ def _reporting(
 ) -> Finding | None:
     """1 while a component reports metrics, and 0 while only the others do."""
     low, high = window.bounds(times)
-    if low < MIN_HISTORY:
+    if low < FEW:
         return None
     steps = np.diff(times[:low]).astype(float)
     step = median(steps)
@@ -59,10 +59,10 @@ def _reporting(
     lately = began >= window.start - max(2 * step, window.end - window.start)
     if gaps[at] > longest and lately and ended > window.start + step:
         hole = Window(int(began + longest - step), ended - 1)
-        before = Window(int(began - MIN_HISTORY * step), began)
+        before = Window(int(began - FEW * step), began)
         # If most others fell silent too, it is the recording that stopped.
         if _density(heard, hole, step) >= _density(heard, before, step) / 3:
-            shift = Shift("down", 1.0, 0.0, CERTAIN, int(began + step), hole.end)
+            shift = Shift("down", 1.0, 0.0, CERTAIN, int(began + step), hole.end, step=int(step))
             if began < window.start - 2 * step:
                 shift = replace(shift, shape="ongoing")
     elif low == high:
@@ -76,7 +76,7 @@ def _reporting(
     retired = began == times[-1] and served_until > began + longest - step
     meaning = _RETIRED if retired else _CRASHED
     return Finding(
-        component, "metrics", "reporting", meaning, shift, 0.5 if retired else 0.9, points
+        component, "metrics", "reporting", meaning, shift, FAINT if retired else NEARLY_ALL, points
     )
 
 

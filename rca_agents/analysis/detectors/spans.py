@@ -10,12 +10,21 @@ import numpy as np
 from rca_agents.analysis.arrays.logs import FAILURE
 from rca_agents.analysis.arrays.spans import Traces
 from rca_agents.analysis.context import Context
-from rca_agents.analysis.detectors.streams import BRANCH, USUAL, Streams, coverage, usual_rows
+from rca_agents.analysis.detectors.streams import BRANCH, Streams, coverage, fell_silent, usual_rows
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import MOST, NEGLIGIBLE, SECOND_HAND
+from rca_agents.analysis.parameters import HALF, MOST, NEARLY_ALL, RARE
 from rca_agents.analysis.stats.events import MIN_EVENTS, Slots
 from rca_agents.analysis.stats.groups import Rows, groups, largest
-from rca_agents.analysis.stats.shift import CERTAIN, Coverage, Marks, Shift, median, ramp, saturate
+from rca_agents.analysis.stats.shift import (
+    CERTAIN,
+    Coverage,
+    Marks,
+    Shift,
+    Times,
+    median,
+    ramp,
+    saturate,
+)
 from rca_agents.analysis.vocabulary.meaning import MEANINGS
 
 OWN_TIME, GAP, OWN_ERRORS = MEANINGS["own_time"], MEANINGS["link_time"], MEANINGS["own_errors"]
@@ -30,10 +39,6 @@ _COMMON = 0.3
 _MANY = 50
 """A step is followed if at least the share `_COMMON` of requests take it, and this many."""
 _GONE = (0.5, 0.85)
-_NEGLIGIBLE_SHARE = 0.1
-"""A delay is small beside this share of a typical request."""
-_LOSSY_SHARE = 0.7
-"""Delay slows every call on a link. Loss slows only those that had to be sent again."""
 _PEER_MULTIPLES = (10.0, 30.0)
 """With no history, a gap this many times the other links' is abnormal."""
 
@@ -63,8 +68,9 @@ class Spans:
 
     @cached_property
     def _negligible(self) -> float:
+        """A delay is small beside a typical request."""
         roots = self._traces.duration[self._usual & (self._traces.parent < 0)]
-        return max(NEGLIGIBLE["ms"], _NEGLIGIBLE_SHARE * median(roots) if len(roots) else 0)
+        return RARE * median(roots) if len(roots) else 0
 
     @property
     def notes(self) -> list[str]:
@@ -73,6 +79,9 @@ class Spans:
 
     def coverage(self) -> Coverage:
         return coverage(self._traces.start, self._slots, self._window)
+
+    def times(self) -> Times:
+        return self._traces.start
 
     def observe(self, component: str) -> list[Finding]:
         rows = self._rows.get(component)
@@ -92,7 +101,7 @@ class Spans:
         times = traces.start[entries]
         requests = streams.rate("requests", _REQUESTS, times)
         # Spans are sampled, and metrics count every request.
-        yield requests and replace(requests, worth=SECOND_HAND)
+        yield requests and (fell_silent(requests) or replace(requests, worth=HALF))
         yield streams.share("errors", MEANINGS["errors"], times, traces.error[entries])
         yield streams.durations(
             "latency", MEANINGS["latency"], times, traces.duration[entries], self._negligible
@@ -110,10 +119,9 @@ class Spans:
             # Without client spans, the wait for a callee's network is part of own time.
             relayed = bool(self._calls_directly[own].any()) or code in self._client_operations
             meaning = replace(OWN_TIME, relayed=relayed)
-            found = streams.durations(
+            yield streams.durations(
                 name, meaning, traces.start[own], traces.own_time[own], self._negligible
             )
-            yield found and replace(found, worth=MOST if relayed else 1.0)
 
     @cached_property
     def _calls_directly(self) -> Marks:
@@ -147,7 +155,8 @@ class Spans:
 
     def _judged(self, gap: Finding, everyone: list[Finding]) -> Finding:
         shift = gap.shift
-        if shift.direction == "up" and shift.share < _LOSSY_SHARE:
+        # Delay slows every call on a link. Loss slows only those that had to be sent again.
+        if shift.direction == "up" and shift.share < MOST:
             return replace(gap, meaning=replace(_LOSSY_GAP, relayed=gap.meaning.relayed))
         if shift.baseline is not None or gap.meaning.relayed or len(everyone) < MIN_EVENTS:
             return gap
@@ -193,7 +202,7 @@ class Spans:
                 absent = np.ones(len(rows), dtype=bool)
                 absent[rows.searchsorted(traces.parent[children[picked]])] = False
                 taken = ~absent[usual]
-                if taken.mean() >= USUAL or (taken.mean() >= _COMMON and taken.sum() >= _MANY):
+                if taken.mean() >= NEARLY_ALL or (taken.mean() >= _COMMON and taken.sum() >= _MANY):
                     callee, operation = names[step // width], traces.operations[step % width]
                     absences.append(
                         (traces.components[key // width], callee, operation, rows, absent)
@@ -238,7 +247,7 @@ class Spans:
         usual = self._usual[rows]
         taken = 1 - absent[usual].mean()
         failed = np.flatnonzero(self._traces.error[rows] & ~usual)
-        if taken >= USUAL or not len(failed):
+        if taken >= NEARLY_ALL or not len(failed):
             return True
         return bool(1 - absent[failed[0] : failed[-1] + 1].mean() < MOST * taken)
 

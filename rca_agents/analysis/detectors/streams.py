@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import ERROR_POINTS, POINTS, RELATIVE
+from rca_agents.analysis.parameters import ERROR_POINTS, RARE, RELATIVE
 from rca_agents.analysis.stats.events import (
     MIN_EVENTS,
     Slots,
@@ -24,21 +24,16 @@ from rca_agents.analysis.stats.shift import (
     Values,
     Window,
     median,
-    ramp,
     saturate,
 )
-from rca_agents.analysis.vocabulary.meaning import Meaning
+from rca_agents.analysis.vocabulary.meaning import MEANINGS, Meaning
 from rca_agents.schema.vocabulary import Signal
 
-_PARTIAL = 0.7
-"""The worth of a slowdown that few calls show."""
 _EXPECTED = 20
 """This many events would be missed, and are enough to show a change."""
 BRANCH = 2.0
 """If a step was missing in this percentage of the baseline, the code has a branch there. Then only
 its vanishing counts, since a shift between branches follows the mix of requests."""
-USUAL = 0.9
-"""A step that this share of requests takes is expected of all."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +59,6 @@ class Streams:
         half = max(RELATIVE[meaning.varies] * (shift.baseline or 0), negligible)
         # A slowdown of some calls weighs by its effect on the mean.
         size = saturate(shift.change * min(1, 2 * shift.share), half)
-        # Queues and pauses slow a few calls in any busy system.
-        size *= _PARTIAL + (1 - _PARTIAL) * ramp(shift.share, 0.2, 0.8)
         points = self._summary(times, values, median)
         return self._finding(name, meaning, shift, size, points, "ms")
 
@@ -74,7 +67,7 @@ class Streams:
         if shift is None:
             return None
         # A skipped step may be a branch, so it takes more of them than of failures.
-        half = POINTS["little"] if "silent" in meaning.facets else ERROR_POINTS
+        half = 100 * RARE if "silent" in meaning.facets else ERROR_POINTS
         size = saturate(shift.change, max(half, RELATIVE[meaning.varies] * (shift.baseline or 0)))
         points = self._summary(
             times, 100 * marks.astype(np.float64), lambda values: float(values.mean())
@@ -119,6 +112,16 @@ class Streams:
             return self.slots.starts[list(slots)], np.array(summaries)
 
         return points
+
+
+def fell_silent(volume: Finding) -> Finding | None:
+    """A component's requests or lines, if next to none are left."""
+    if volume.shift.direction != "down" or volume.shift.value > RARE * (volume.shift.baseline or 0):
+        return None
+    meaning = replace(MEANINGS["silence"], label=volume.meaning.label)
+    return replace(
+        volume, meaning=meaning, size=1 - volume.shift.value / (volume.shift.baseline or 1)
+    )
 
 
 def coverage(times: Times, slots: Slots, window: Window) -> Coverage:

@@ -1,121 +1,167 @@
-"""The default ranker: how likely is a fault at all, and which candidate is then its cause?"""
+"""The default ranker: one scorer weighs every hypothesis, and its scores become chances."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from math import log
 
 import numpy as np
 
-from rca_agents.analysis.candidates import Candidate, candidates
-from rca_agents.analysis.cascade import traced_back
+from rca_agents.analysis.candidates import overlap
+from rca_agents.analysis.comparison import Features
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import ABNORMAL, ALIKE, KNOWN, MOST, SECOND_FAULT, WEIGHTS
-from rca_agents.analysis.rankers.features import Features, of_causes, of_fault
-from rca_agents.analysis.rankers.stated import drawn_to_stated
-from rca_agents.analysis.rules import callee, front, host, known, link, named, order, surge, traffic
-from rca_agents.analysis.rules.scene import Link, Rule, Scene
-from rca_agents.analysis.suspects import SHOWN, offered_name, suspect_of
-from rca_agents.analysis.symptom import complaint_of
+from rca_agents.analysis.parameters import ALIKE, FAINT, HALF
+from rca_agents.analysis.rankers.features import Evidence, Hypothesis
+from rca_agents.analysis.rankers.origins import Origins
+from rca_agents.analysis.rankers.scorer import Scorer, chance, contributions, shipped
+from rca_agents.analysis.stats.shift import Marks, Values
+from rca_agents.analysis.suspects import SHOWN, Ranking, suspect_of, with_change
+from rca_agents.phrases import some
 from rca_agents.schema.evidence import Suspect
 
-RULES: dict[str, Rule] = {
-    module.__name__.rpartition(".")[2]: module.explains
-    for module in (known, named, host, surge, traffic, link, callee, front, order)
-}
-_RULES_SHOWN = 3
+_NOTHING = -7.0
+"""The score of a window in which nothing moved."""
+_SAID = 3
+"""A suspect keeps so many of its victims, and of the reasons for and against it."""
 
 
 @dataclass(frozen=True)
-class Weighing:
-    """All that the weights are applied to."""
+class Scored:
+    hypothesis: Hypothesis
+    component: str
+    service: str
+    sign: Finding
+    """Its best one."""
+    features: Features
+    parts: Values
+    """What each piece of evidence adds."""
 
-    scene: Scene
-    eligible: list[Candidate]
-    causes: list[Features]
-    fault: Features
+    @cached_property
+    def score(self) -> float:
+        return float(self.parts.sum())
+
+
+class Weighing:
+    """The hypotheses of one incident, scored. Each component keeps its best."""
+
+    def __init__(self, evidence: Evidence, context: Context, scorer: Scorer) -> None:
+        self._evidence, self._context, self._scorer = evidence, context, scorer
+        rows = [features for h in evidence.hypotheses for _, features in h.signs]
+        stops = np.cumsum([len(h.signs) for h in evidence.hypotheses])
+        parts = np.split(contributions(scorer["cause"], rows), stops[:-1])
+        scored = []
+        for hypothesis, own in zip(evidence.hypotheses, parts, strict=False):
+            service = context.topology.service_of(hypothesis.component)
+            at = int(own.sum(1).argmax())
+            scored.append(
+                Scored(hypothesis, hypothesis.component, service, *hypothesis.signs[at], own[at])
+            )
+        best: dict[str, Scored] = {}
+        for one in sorted(scored, key=lambda one: -one.score):
+            best.setdefault(one.component, one)
+        self.ranked = list(best.values())
+        odds = np.exp([one.score for one in self.ranked])
+        self._shares = odds / odds.sum()
+
+    @cached_property
+    def _origins(self) -> Origins:
+        ranked = [one.hypothesis for one in self.ranked[:SHOWN]]
+        return Origins(ranked, self._evidence.accounts, self._context)
+
+    def is_separate(self, one: Scored) -> bool:
+        """A further fault has an impact of its own, which nothing else accounts for."""
+        candidate, first = one.hypothesis.candidate, self.ranked[0].hypothesis.candidate
+        if candidate is first or one.hypothesis in self._origins.of or one.hypothesis.elsewhere:
+            return False
+        if one.score < -1 or candidate.harm < HALF or candidate.lead.shift.shape != "sustained":
+            return False
+        twins = candidate.kind == "crash" and candidate.lead.name == first.lead.name
+        return min(candidate.own, first.own) >= ALIKE or twins or not overlap(candidate, first)
+
+    @cached_property
+    def _of_first(self) -> Marks:
+        return np.array([one.service == self.ranked[0].service for one in self.ranked])
+
+    @cached_property
+    def _faults(self) -> Marks:
+        """With several faults, the first is right whichever of them was meant."""
+        apart = [place < SHOWN and self.is_separate(one) for place, one in enumerate(self.ranked)]
+        return np.logical_or(self._of_first, apart)
+
+    @cached_property
+    def of_fault(self) -> Features:
+        found = self._evidence.of_system
+        if not self.ranked:
+            return found | {"best": _NOTHING}
+        if self.ranked[0].sign.signal != "metrics":
+            found = found | {"unusual": max(0.0, found["unusual"])}  # Only metrics were compared.
+        return found | {"best": max(_NOTHING, self.ranked[0].score)}
+
+    @cached_property
+    def of_first(self) -> Features:
+        first = self.ranked[0]
+        return {
+            "lead": _logit(self._shares[self._faults].sum()),
+            "best": max(_NOTHING, first.score),
+            "own": first.hypothesis.candidate.own,
+            "relayed": first.features["relayed"] * (not first.features["exception"]),
+        }
+
+    def ranking(self) -> Ranking:
+        fault = chance(self._scorer["fault"], self.of_fault)
+        if not self.ranked:
+            return Ranking([], fault, 0.0)
+        right = chance(self._scorer["right"], self.of_first)
+        first = self._shares[self._of_first].sum()
+        # Of two suspects that score alike, neither is likelier than not.
+        rivals = (share for share, mine in zip(self._shares, self._faults, strict=True) if not mine)
+        faults = self._shares[self._faults].sum()
+        right = min(right, faults / (faults + next(rivals, 0.0)))
+        scale = np.where(self._of_first, right / first, (1 - right) / max(1 - first, 1e-9))
+        chances = np.minimum.accumulate(fault * self._shares * scale)
+        suspects: dict[Hypothesis, Suspect] = {}
+        for one, score in zip(self.ranked[:SHOWN], chances.tolist(), strict=False):
+            suspects[one.hypothesis] = self._suspect(one, score, suspects)
+        return Ranking(suspects.values(), fault, fault * right)
+
+    def _suspect(self, one: Scored, score: float, above: dict[Hypothesis, Suspect]) -> Suspect:
+        hypothesis, origins = one.hypothesis, self._origins
+        origin, how = origins.of.get(hypothesis, (None, ""))
+        victims = [text for cause, text in origins.of.values() if cause is hypothesis]
+        update = {
+            "score": score,
+            "rules": tuple(filter(None, (how, *victims[:_SAID], self._reasons(one)))),
+            "victim_of": origin and above[origin].component,
+            "separate": self.is_separate(one),
+            "chain": () if above else origins.reactions,
+        }
+        suspect = suspect_of(hypothesis.candidate, self._context).model_copy(update=update)
+        if hypothesis.change and (hypothesis.elsewhere or not origin):
+            return with_change(suspect, hypothesis.change, self._context)
+        return suspect
+
+    def _reasons(self, one: Scored) -> str:
+        """What most lifts the first above its nearest rival, or holds another below the first."""
+        first = self.ranked[0]
+        rival = next((o for o in self.ranked if o.service != first.service), None)
+        behind = rival if one is first else one
+        if behind is None:
+            return ""
+        gains, curves = first.parts - behind.parts, list(self._scorer["cause"].values())
+        largest = (at for at in np.argsort(-gains)[:_SAID] if gains[at] >= FAINT)
+        said = some(f"{curves[at].says} ({gains[at]:+.1f})" for at in largest)
+        lead = f"{first.component} leads {behind.component} by {first.score - behind.score:.1f}"
+        return f"scorer: {lead}, mostly for {said}" if said else ""
+
+
+def _logit(share: float) -> float:
+    return log((share + 1e-2) / (1 - share + 1e-2))
 
 
 @dataclass(frozen=True)
 class CausalRanker:
-    weights: Mapping[str, float] | None = None
-    rules: Sequence[str] = tuple(RULES)
+    scorer: Scorer | None = None
 
-    def weighing(self, findings: Sequence[Finding], context: Context) -> Weighing:
-        complaint = complaint_of(findings, context)
-        found = candidates(findings, context.topology, complaint.family if complaint else None)
-        scene = Scene(found, context.topology, {name: RULES[name] for name in self.rules})
-        eligible = [c for c in found if offered_name(c, context)]
-        causes = of_causes(eligible, scene, context, complaint)
-        fault = of_fault(found, findings, context.topology, complaint)
-        return Weighing(scene, eligible, causes, fault)
-
-    def rank(self, findings: Sequence[Finding], context: Context) -> list[Suspect]:
-        weighing = self.weighing(findings, context)
-        chances = drawn_to_stated(self._chances(weighing), weighing.eligible, weighing.scene)
-        # A stated fault is at least as likely as its detector says.
-        stated = max(
-            (o.strength for o in findings if o.text and o.meaning.role == "failure"), default=0.0
-        )
-        fault = max(stated, 1 / (1 + np.exp(-self._sum("fault", weighing.fault))))
-        ranked = sorted(weighing.eligible, key=lambda c: -chances[c.component])[:SHOWN]
-        blamed = _blamed(ranked, weighing.scene.links)
-        suspects: dict[str, Suspect] = {}
-        for candidate in ranked:
-            name = candidate.component
-            origin = name
-            while origin in blamed:
-                origin = blamed[origin].cause.component
-            suspects[name] = suspect_of(candidate, context).model_copy(
-                update={
-                    "score": float(fault * chances[name]),
-                    "rules": _fired(candidate, blamed),
-                    "victim_of": suspects[origin].component if origin != name else None,
-                    "separate": origin == name and _is_apart(candidate, ranked[0]),
-                }
-            )
-        return traced_back(list(zip(ranked, suspects.values(), strict=True)), context)
-
-    def _sum(self, model: str, features: Features) -> float:
-        weights = self.weights or WEIGHTS
-        return sum(weights[f"{model}.{name}"] * value for name, value in features.items())
-
-    def _chances(self, weighing: Weighing) -> dict[str, float]:
-        """They add up to less than 1, since the cause may show nothing."""
-        odds = np.exp([self._sum("cause", f) for f in (*weighing.causes, {"unseen": 1.0})])
-        names = [c.component for c in weighing.eligible]
-        chances = dict(zip(names, (odds / odds.sum()).tolist(), strict=False))
-        # However loudly the victims of a known fault suffer, that only speaks for the fault.
-        for k in weighing.scene.links:
-            if k.rule == "known" and {k.cause.component, k.victim.component} <= chances.keys():
-                chances[k.cause.component] += KNOWN * chances[k.victim.component]
-                chances[k.victim.component] *= 1 - KNOWN
-        return chances
-
-
-def _blamed(ranked: list[Candidate], links: list[Link]) -> dict[str, Link]:
-    """For each victim, the link to the likeliest suspect that explains it."""
-    place = {c.component: at for at, c in enumerate(ranked)}
-    into: dict[str, list[Link]] = defaultdict(list)
-    for k in links:
-        above = place.get(k.cause.component, SHOWN) < place.get(k.victim.component, -1)
-        if above and k.fit >= ALIKE:
-            into[k.victim.component].append(k)
-    return {name: min(ks, key=lambda k: place[k.cause.component]) for name, ks in into.items()}
-
-
-def _fired(candidate: Candidate, blamed: dict[str, Link]) -> tuple[str, ...]:
-    own = [blamed[candidate.component]] if candidate.component in blamed else []
-    links = [*own, *(k for k in blamed.values() if k.cause is candidate)]
-    return tuple(f"{k.rule}: {k.text}" for k in links[:_RULES_SHOWN])
-
-
-def _is_apart(candidate: Candidate, first: Candidate) -> bool:
-    """Whether it is a fault of its own: by what is inside it, or by its time."""
-    if candidate is first or candidate.inside < SECOND_FAULT:
-        return False
-    if candidate.outside < ABNORMAL and candidate.inside < MOST:
-        return False  # It harms nobody.
-    if candidate.resources >= ABNORMAL or not candidate.overlaps(first):
-        return candidate.lead.shift.shape == "sustained"
-    return candidate.own >= first.strength and candidate.lead.shift.share >= 0.5
+    def rank(self, findings: Sequence[Finding], context: Context) -> Ranking:
+        return Weighing(Evidence(findings, context), context, self.scorer or shipped()).ranking()

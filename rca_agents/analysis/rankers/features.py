@@ -1,157 +1,305 @@
-"""What the causal ranker weighs. `parameters.WEIGHTS` has a weight for each name here."""
+"""The evidence that the scorer weighs. `scorer.json` says in words what each name stands for."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from math import log, log10
-from statistics import fmean
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
 
-from rca_agents.analysis.candidates import Candidate
-from rca_agents.analysis.cascade import change_fit
+from rca_agents.analysis.accounts import Account, accounts, hides_backends, timing
+from rca_agents.analysis.candidates import Candidate, candidates, together
+from rca_agents.analysis.changes import changes_elsewhere, own_change
+from rca_agents.analysis.comparison import Features, Peers, beside_background, beside_history
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import ABNORMAL, ALIKE, FEW, MOVED, SAME_TIME
-from rca_agents.analysis.rules.scene import Scene
-from rca_agents.analysis.stats.shift import CERTAIN, ramp, saturate
-from rca_agents.analysis.symptom import Complaint
-from rca_agents.analysis.topology import Topology
+from rca_agents.analysis.parameters import ABNORMAL, ALIKE, FEW, HALF, LASTING
+from rca_agents.analysis.stats.shift import Window, ramp, saturate
+from rca_agents.analysis.suspects import offered_name
+from rca_agents.analysis.symptom import complaint_of
+from rca_agents.schema.evidence import Change
 
-Features = dict[str, float]
+_EXCEPTION = re.compile(r"\w(Error|Exception)\b|Traceback|panic")
+_REMOTE = re.compile(r"(?i)time[d ]*out|connect|refused|unavailable|socket|remote|\b50\d\b")
+_SIGNS = 8
+"""A candidate is judged by the best of so many of its signs."""
+_CONTENDERS = 10
+"""Changes to other services are looked for behind so many candidates, the strongest."""
 
 
-def of_causes(
-    found: Sequence[Candidate], scene: Scene, context: Context, complaint: Complaint | None
-) -> list[Features]:
-    """For each candidate: what speaks for and against its being the cause, if there is a fault."""
-    fits = {(k.cause.component, k.victim.component): k.fit for k in scene.links}
-    explained: dict[str, float] = defaultdict(float)
-    victims: dict[str, dict[str, float]] = defaultdict(dict)
-    named: dict[str, float] = defaultdict(float)
-    for link in scene.links:
-        cause, victim = link.cause.component, link.victim.component
-        # Two that explain each other are no wiser for it.
-        fit = max(0.0, link.fit - fits.get((victim, cause), 0.0))
-        explained[victim] = max(explained[victim], fit)
-        if link.rule == "named":
-            # Errors that name a component are evidence of its own.
-            named[cause] = max(named[cause], fit * link.victim.strength)
-        victims[cause][victim] = fit
-    trouble = {c.component: c.strength**2 for c in scene.notable}
-    clear = [c for c in found if c.strength >= ALIKE * found[0].strength]
-    began = min((c.onset for c in clear if c.onset and _lasts(c)), default=None)
-    largest: dict[str, float] = defaultdict(float)
-    for o in (o for c in clear for o in c.concurrent if o.strength >= ABNORMAL):
-        largest[o.name] = max(largest[o.name], _decades(o))
-    return [
-        {
-            "strength": log(max(c.strength, named[c.component], MOVED / 8)),
-            "failure": c.shows("failure"),
-            "resource": c.shows("resource"),
-            "behaviour": max(_behaviour(c, explained[c.component]), named[c.component]),
-            "strain": c.shows("strain", "unknown"),
-            "impact": c.shows("impact"),
-            "magnitude": max(o.strength * min(1, _decades(o) / 2) for o in c.concurrent),
-            "dwarfed": _dwarfed(c, largest),
-            "breadth": _breadth(c),
-            "surprise": max(o.strength * ramp(o.shift.surprise, 0, CERTAIN) for o in c.concurrent),
-            "explained": explained[c.component],
-            "explains": _share_explained(c.component, victims, trouble),
-            "late": ramp(c.onset - began, 0, 2 * SAME_TIME) if c.onset and began else 0.0,
-            "off_path": float(not _on_path(c, scene, complaint)),
-            "brief": float(not _lasts(c)),
-            "changed": change_fit(c, context),
-            "surge": c.surge.score if c.surge and c.kind == "load" and c.entry else 0.0,
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """That this candidate is the cause, or that a change brought its trouble about."""
+
+    candidate: Candidate
+    signs: list[tuple[Finding, Features]]
+    change: Change | None = None
+    elsewhere: bool = False
+    """The change is the cause by itself, since it was made to another service or by automation."""
+
+    @property
+    def component(self) -> str:
+        return self.change.component if self.change and self.elsewhere else self.candidate.component
+
+
+class Evidence:
+    """All that is weighed for one incident."""
+
+    def __init__(self, findings: Sequence[Finding], context: Context) -> None:
+        self._findings, self._context, self._topology = findings, context, context.topology
+        self.complaint = complaint_of(findings, context)
+        self.candidates = candidates(findings, context.topology)
+        self.accounts = accounts(self.candidates, context.topology)
+        self._peers = Peers(findings, context.topology)
+        self._into: dict[Candidate, list[Account]] = defaultdict(list)
+        self._from: dict[Candidate, list[Account]] = defaultdict(list)
+        for account in self.accounts:
+            self._into[account.victim].append(account)
+            self._from[account.cause].append(account)
+
+    @cached_property
+    def hypotheses(self) -> list[Hypothesis]:
+        context, found = self._context, []
+        for place, candidate in enumerate(self.candidates):
+            if not offered_name(candidate, context):
+                continue
+            whole = self._of_component(candidate)
+            signs = [(o, whole | self._of_sign(o, candidate)) for o in _telling(candidate)]
+            for _, row in signs:
+                row["explains"] *= 1 - row["explained"]  # The credit goes on to its own cause.
+            fit, change = own_change(candidate, context) or (0.0, None)
+            changed = [(o, features | {"changed": fit}) for o, features in signs]
+            found.append(Hypothesis(candidate, changed, change if fit >= ABNORMAL else None))
+            for fit, change in changes_elsewhere(candidate, context) if place < _CONTENDERS else ():
+                # What explained its trouble is then a part of the change's doing.
+                extra = {"changed_elsewhere": fit, "explained": 0.0, "loaded": 0.0}
+                rows = [(o, features | extra) for o, features in signs]
+                found.append(Hypothesis(candidate, rows, change, elsewhere=True))
+        return found
+
+    def _of_sign(self, sign: Finding, candidate: Candidate) -> Features:
+        window, into = self._context.window, self._into[candidate]
+        beside = [o for o in candidate.evidence if o is not sign and together(o, sign)]
+        # One log line makes several findings, and does not confirm itself.
+        own = (o for o in beside if o.is_own and _kind(o) != _kind(sign))
+        lasting = (o for o in beside if o.signal == "metrics" and o.shift.shape == "sustained")
+        moved = sum(map(self._peers.alone, lasting)) / max(1, len(candidate.members))
+        topic = self.complaint.family if self.complaint else None
+        felt = sign.meaning.role == "impact" and topic in ("latency", "errors")
+        found = beside_history(sign, window) | self._peers.beside(sign) | self._in_time(sign)
+        return (
+            found
+            | _nature(sign, window, found.get("lasts", 1.0))
+            | {
+                "bad_links": candidate.bad_links[0] * sign.is_link * sign.score,
+                "inside": max((self._peers.alone(o) * o.meaning.weight for o in own), default=0.0),
+                "series": saturate(moved, FEW),
+                "balancer": sign.meaning.role == "impact"
+                and hides_backends(candidate.component, self._topology),
+                "exception": max(map(_thrown, (sign, *beside))) * _is_logged(sign) * sign.score,
+                "loaded": candidate.came_with_load(sign),
+                "explained": max((a.fit for a in into if a.covers(sign)), default=0.0),
+                "follows": max(
+                    (a.fit for a in into if not (a.covers(sign) or sign.text)), default=0.0
+                ),
+                "off_topic": felt and sign.meaning.family != topic,
+            }
+        )
+
+    def _of_component(self, candidate: Candidate) -> Features:
+        own = self._from[candidate]
+        fits = {a.victim: a.fit for a in own if a.covers(a.victim.lead)}
+        for account in own:
+            # What its victims account for, it accounts for too.
+            for further in self._from[account.victim] if account.connection != "callee" else ():
+                fits[further.victim] = max(fits.get(further.victim, 0), account.fit * further.fit)
+        fits.pop(candidate, None)
+        surge = candidate.surge if candidate.kind == "load" and candidate.entry else None
+        return {
+            "explains": sum(fit * c.harm**2 for c, fit in fits.items()) / self._trouble,
+            "symptom": max((fit for c, fit in fits.items() if self._is_symptom(c)), default=0.0),
+            "off_path": float(not self._on_path(candidate)),
+            "surge": surge.score if surge and own else 0.0,
         }
-        for c in found
-    ]
+
+    @cached_property
+    def _trouble(self) -> float:
+        return sum(c.harm**2 for c in self.candidates) + HALF
+
+    @cached_property
+    def _impact(self) -> list[Finding]:
+        """The worst lasting harm, in each of the components that suffer most."""
+        harms = (
+            next((o for o in c.evidence if o.is_harm and o.shift.shape != "spike"), None)
+            for c in self.candidates
+        )
+        worst = sorted(
+            (o for o in harms if o and o.strength >= ABNORMAL), key=lambda o: -o.strength
+        )
+        return [o for o in worst[:_CONTENDERS] if o.strength >= ALIKE * worst[0].strength]
+
+    @cached_property
+    def _hurt(self) -> list[Finding]:
+        return [
+            o
+            for c in self.candidates[:_CONTENDERS]
+            for o in c.clear
+            if o.meaning.family == "latency"
+        ]
+
+    @cached_property
+    def _strong(self) -> list[Finding]:
+        leads = [c.lead for c in self.candidates[:_CONTENDERS] if c.strength >= ABNORMAL]
+        return [
+            o for o in leads if o.shift.onset and o.shift.worth == 1 and o.shift.shape != "ongoing"
+        ]
+
+    def _in_time(self, sign: Finding) -> Features:
+        """Did it begin no later than the rest, and last about as long?"""
+        shift, end, impact = sign.shift, self._context.window.end, self._impact
+        if shift.onset is None:
+            return {}
+        strong = [o for o in self._strong if together(o, sign)]
+        earlier = (
+            o.strength
+            for o in strong
+            if shift.onset - (o.shift.onset or 0) > 1.5 * max(shift.step, o.shift.step)
+        )
+        going_on = (
+            o.strength
+            for o in impact
+            if (shift.until or end) < (o.shift.onset or 0) < end - FEW * o.shift.step
+            and end - (o.shift.until or end) <= o.shift.step + 2 * LASTING
+        )
+        return {
+            "late": sum(earlier) / (1 + sum(o.strength for o in strong)),
+            "outer": max((_may_call(sign, o) for o in self._hurt), default=0.0)
+            * (not self._topology.calls),
+            "superseded": max(going_on, default=0.0),
+        }
+
+    def _is_symptom(self, candidate: Candidate) -> bool:
+        service = self._topology.service_of
+        seen = self.complaint and service(self.complaint.component)
+        return service(candidate.component) == seen
+
+    def _on_path(self, candidate: Candidate) -> bool:
+        topology = self._topology
+        if self.complaint is None or not topology.in_graph(candidate.component):
+            return True
+        seen = topology.service_of(self.complaint.component)
+        below = topology.downstream(seen)
+        return not below or any(
+            s == seen or s in below for s in topology.services(candidate.component)
+        )
+
+    @cached_property
+    def of_system(self) -> Features:
+        """What speaks for and against there being any fault."""
+        signs = [o for c in self.candidates for o in c.evidence]
+        felt = any(o.meaning.role == "impact" for o in self._findings)
+        harm = max((o.strength for o in signs if o.is_harm), default=0.0)
+        inside = max(
+            (o.score for o in signs if o.meaning.inside and o.shift.shape == "sustained"),
+            default=0.0,
+        )
+        complaint = self.complaint if self.complaint and self.complaint.measured else None
+        return {
+            # Where nothing measures what callers feel, any series may be the one that does.
+            "worst_harm": harm if felt else max(harm, inside),
+            "unharmed": (1 - harm) * felt,
+            "worst_stated": max(map(_stated, signs), default=0.0),
+            "fullest": max((o.fullness * o.shift.confidence for o in signs), default=0.0),
+            "complaint": complaint.severity if complaint else 0.0,
+            "unfounded": 1 - ramp(complaint.severity, 0, ABNORMAL) if complaint else 0.0,
+            "corroborated": max(
+                (
+                    o.shift.confidence * o.size**0.5
+                    for c in self.candidates
+                    if complaint and self._on_path(c)
+                    for o in c.evidence
+                    if o.meaning.family == complaint.family and o.shift.shape == "sustained"
+                ),
+                default=0.0,
+            ),
+            "unusual": beside_background(self._findings, self._context.window),
+            "watched": log(1 + len(self._findings)),
+        }
 
 
-def of_fault(
-    found: Sequence[Candidate],
-    findings: Sequence[Finding],
-    topology: Topology,
-    complaint: Complaint | None,
-) -> Features:
-    """What speaks for and against there being any fault: harm first, then exhaustion."""
-    exhausted = (o.fullness * o.shift.confidence for c in found for o in c.evidence)
-    shown = (c.shows("impact", "failure", "behaviour") for c in found)
-    lost = (_lost_traffic(c, topology) for c in found)
-    harm = max((*shown, *exhausted, *lost), default=0.0)
-    resource = max((c.shows("resource") for c in found), default=0.0)
-    # Where nothing measures what a component's callers feel, any series may be the one that does.
-    roles = ("impact", "behaviour")
-    felt = {topology.service_of(o.component) for o in findings if o.meaning.role in roles}
-    unfelt = (c for c in found if felt.isdisjoint(topology.services(c.component)))
-    vague = (max(c.shows("unknown", "strain", "resource"), _breadth(c)) for c in unfelt)
-    strained = max((c.shows("unknown", "strain") for c in found), default=0.0)
-    measured = complaint if complaint and complaint.measured else None
-    # Powers, since every system shows some faint signs, and busy ones some that harm nobody.
-    return {
-        "prior": 1.0,
-        "harm": harm**2,
-        "resource": resource**4,
-        "strain": strained**4,
-        "unmeasured": max(vague, default=0.0) ** 2,
-        "complaint": ramp(measured.severity, 0, ABNORMAL) - 0.5 if measured else 0.0,
+def _nature(sign: Finding, window: Window, lasts: float) -> Features:
+    """What kind of sign it is. What speaks for it does so only as far as it is abnormal."""
+    meaning, shift = sign.meaning, sign.shift
+    logged = _is_logged(sign)
+    flood = meaning.family == "errors" and shift.shape == "spike"
+    age = ramp(window.start - (shift.onset or 0), 0, window.end - window.start) ** 0.5
+    telling = {
+        "failure": meaning.role == "failure",
+        "resource": meaning.role == "resource",
+        "behaviour": meaning.role == "behaviour",
+        "incoming": sign.is_incoming,
+        "missing_step": "silent" in meaning.facets,
+        "silence": "quiet" in meaning.facets,
+        "new_errors": logged and not shift.baseline,
+        "burst": (1 - lasts) * (logged or flood or meaning.momentary) * shift.worth,
     }
+    if sign.text:
+        telling = dict.fromkeys(telling, 0)  # Its detector has weighed all that.
+    return (
+        {meaning.role: 1.0}
+        | {name: sign.score * value for name, value in telling.items()}
+        | {
+            "score": sign.score,
+            "stated": _stated(sign),
+            "fullness": sign.fullness * shift.confidence,
+            "chatter": sign.signal == "logs" and meaning.role == "activity",
+            "second_hand": 1 - sign.worth,
+            "relayed": meaning.relayed and meaning.role != "unknown",
+            "partial": (1 - shift.share) * (sign.unit == "ms"),
+            "brief": (1 - shift.worth) * (shift.shape in ("spike", "sustained")),
+            "older_harm" if sign.is_harm else "older": age * (shift.shape == "ongoing"),
+        }
+    )
 
 
-def _share_explained(
-    cause: str, victims: Mapping[str, Mapping[str, float]], trouble: Mapping[str, float]
-) -> float:
-    """Of all the trouble. What its victims account for, it accounts for too."""
-    own = victims.get(cause, {})
-    fits = dict(own)
-    for victim, fit in own.items():
-        for further, passed in victims.get(victim, {}).items():
-            fits[further] = max(fits.get(further, 0.0), fit * passed)
-    fits.pop(cause, None)
-    return sum(fit * trouble[name] for name, fit in fits.items()) / (sum(trouble.values()) or 1.0)
-
-
-def _lost_traffic(candidate: Candidate, topology: Topology) -> float:
-    """A whole service gets next to no requests. One pod may be draining, and one route idle."""
-    service = topology.service_of(candidate.component)
-    if candidate.component != service and len(topology.pods(service)) > 1:
+def _may_call(one: Finding, other: Finding) -> float:
+    """A caller takes longer than its callee, and gains the time that the callee gains."""
+    if one.name != other.name or not (one.shift.baseline and other.shift.baseline):
         return 0.0
-    totals = (o for o in candidate.evidence if o.meaning.role == "traffic" and "{" not in o.name)
-    gone = (o for o in totals if o.shift.value < (o.shift.baseline or 0) / 10)
-    return max((o.shift.confidence * ramp(o.size, 0, ALIKE) for o in gone), default=0.0)
+    slower = ramp(one.shift.baseline / other.shift.baseline, 1, 2)
+    return (
+        slower
+        * ramp(other.shift.change / one.shift.change, 0, HALF)
+        * timing(other.shift, one.shift)
+    )
 
 
-def _behaviour(candidate: Candidate, explained: float) -> float:
-    """What a callee can pass on is no sign of its own, once a callee accounts for it."""
-    signs = (o for o in candidate.concurrent if o.meaning.role in ("behaviour", "failure"))
-    return max((o.strength * (1 - explained * o.meaning.relayed) for o in signs), default=0.0)
+def _is_logged(sign: Finding) -> bool:
+    return sign.signal == "logs" and sign.meaning.label == "error lines" and not sign.text
 
 
-def _breadth(candidate: Candidate) -> float:
-    """From 0 to 1. Series that each mean little mean more when many move at once."""
-    series = (o for o in candidate.concurrent if o.signal == "metrics")
-    fresh = (o for o in series if o.shift.shape != "ongoing" and o.meaning.role != "bookkeeping")
-    moved = sum(o.score for o in fresh)
-    return saturate(moved - 1, FEW)
+def _thrown(sign: Finding) -> bool:
+    """A new exception that is not about a call to something else."""
+    new = _is_logged(sign) and not (sign.shift.baseline or sign.peer)
+    return new and bool(_EXCEPTION.search(sign.detail)) and not _REMOTE.search(sign.detail)
 
 
-def _lasts(candidate: Candidate) -> bool:
-    lead = candidate.lead
-    once = lead.meaning.momentary and lead.shift.onset == lead.shift.until
-    return lead.shift.shape != "spike" and not (once and candidate.outside < ABNORMAL)
+def _stated(sign: Finding) -> float:
+    return sign.strength * bool(sign.text) * (sign.strength >= ABNORMAL)
 
 
-def _decades(finding: Finding) -> float:
-    """Sizes level off near 1. This tells a tenfold change from a hundredfold one."""
-    return -log10(max(1 - finding.size, 1e-4))
+def _kind(sign: Finding) -> tuple[str, str]:
+    return sign.signal, "" if sign.signal == "logs" else sign.meaning.family
 
 
-def _dwarfed(candidate: Candidate, largest: dict[str, float]) -> float:
-    """By how many powers of ten its clear signs are smaller than the same series elsewhere."""
-    clear = (o for o in candidate.concurrent if o.strength >= ALIKE * candidate.strength)
-    return fmean(min(2.0, max(0.0, largest[o.name] - _decades(o))) for o in clear)
-
-
-def _on_path(candidate: Candidate, scene: Scene, complaint: Complaint | None) -> bool:
-    if complaint is None or not scene.in_graph(candidate):
-        return True
-    seen = scene.topology.service_of(complaint.component)
-    below = scene.topology.downstream(seen)
-    return not below or not scene.services(candidate).isdisjoint({seen, *below})
+def _telling(candidate: Candidate) -> list[Finding]:
+    """Its lead and its strongest signs, those of different meanings first."""
+    firsts = {o.meaning.label: o for o in reversed(candidate.evidence)}
+    ordered = sorted(
+        candidate.evidence,
+        key=lambda o: (
+            o is not candidate.lead,
+            firsts[o.meaning.label] is not o and o.score < ALIKE,
+        ),
+    )
+    return ordered[:_SIGNS]

@@ -9,7 +9,7 @@ from math import log
 
 import numpy as np
 
-from rca_agents.analysis.parameters import CHANCE_NATS, FLOOD, NATS_PER_EVENT, SPIKE_WORTH
+from rca_agents.analysis.parameters import CHANCE_NATS, FEW, FLOOD, HALF, NATS_PER_EVENT
 from rca_agents.analysis.stats.shift import (
     MINUTE,
     SECOND,
@@ -49,8 +49,8 @@ def _lasting(shift: Shift, length: int, window: Window, over: bool, hits: float 
     """A change that is already `over` must have lasted longer to count in full, or be a flood."""
     needed = min(_LASTING * (4 if over else 1), (window.end - window.start) / (2 if over else 4))
     full = max(ramp(length, needed / 4, needed), ramp(hits, FLOOD / 5, FLOOD))
-    shape = "spike" if length < needed / 2 else shift.shape
-    return replace(shift, worth=SPIKE_WORTH + (1 - SPIKE_WORTH) * full, shape=shape)
+    shape = "spike" if over and length < needed / 2 else shift.shape
+    return replace(shift, worth=HALF + (1 - HALF) * full, shape=shape)
 
 
 def _marked_stretch(
@@ -207,8 +207,9 @@ def rate_shift(times: Times, slots: Slots, window: Window, step: int = 1) -> Shi
         ratio,
         onset,
         until,
+        step=slots.width * (rate < usual),
     )
-    return _lasting(shift, length, window, False, step * (rate - usual) * (stop - first))
+    return _lasting(shift, length, window, stop < high - 1, step * (rate - usual) * (stop - first))
 
 
 def _rate_stretch(
@@ -239,4 +240,8 @@ def _rate_stretch(
     ratio = _contrast(hits, tries, calm_hits, calm_tries) / max(1.0, clumping)
     if sign > 0:
         ratio = min(ratio, NATS_PER_EVENT * hits)
+    else:
+        # A stream that comes in bursts has lulls as long in its baseline.
+        lull = best_stretch(np.where(counts[calm] <= hits / tries, exposure[calm], -len(calm)))
+        ratio *= ramp(tries / max(1.0, exposure[calm][slice(*lull)].sum()), 1, FEW)
     return ratio, low + first, low + stop, usual

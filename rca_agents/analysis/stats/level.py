@@ -4,21 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rca_agents.analysis.parameters import (
-    BRIEF_WORTH,
-    CHANCE_NATS,
-    MOST,
-    ONGOING_WINDOWS,
-    ONGOING_WORTH,
-    PERIODIC_WORTH,
-    SPIKE_WORTH,
-)
+from rca_agents.analysis.parameters import CHANCE_NATS, FAINT, FEW, HALF, MOST, RARE, SAME_TIME
 from rca_agents.analysis.stats.noise import MAD_TO_SIGMA, Noise
 from rca_agents.analysis.stats.seasons import is_periodic, usual_for_the_hour
 from rca_agents.analysis.stats.shift import Shift, Times, Values, Window, best_stretch, median
 
-MIN_HISTORY = 4
-"""With fewer samples before the window, the window is searched for a change point."""
 _RECENT = 30
 """The recent level is the median of this many samples, which follows a daily cycle."""
 _CALM_SIGMAS = (2.8, 5.0)
@@ -33,14 +23,14 @@ def level_shift(
     if low == high:
         return None
     usual = values[max(0, low - _RECENT) : low]
-    usual = usual if low >= MIN_HISTORY else np.concatenate((usual, values[high:]))
-    flat = Shift(
-        "flat", median(usual) if len(usual) >= MIN_HISTORY else None, median(values[low:high])
-    )
+    usual = usual if low >= FEW else np.concatenate((usual, values[high:]))
+    flat = Shift("flat", median(usual) if len(usual) >= FEW else None, median(values[low:high]))
     if (low >= _RECENT and _is_plainly_calm(values, low, high)) or values.min() == values.max():
         return flat
     for signs in ((harmful,), (-harmful,)) if harmful else ((1, -1),):
-        series = [_Series.of(times, values, sign, momentary and sign == harmful) for sign in signs]
+        series = [
+            _Series.of(times, values, sign, momentary and sign == harmful, low) for sign in signs
+        ]
         found = [shift for one in series for shift in one.shifts(low, high, not harmful) if shift]
         if found:
             # The recent level follows a daily cycle, and so wins unless it missed much.
@@ -83,25 +73,34 @@ class _Series:
     momentary: bool
 
     @classmethod
-    def of(cls, times: Times, values: Values, sign: int, momentary: bool) -> "_Series":
-        # What cannot be negative strays upward by factors, not by amounts.
-        typical = median(values[:: len(values) // 100 + 1]) if sign > 0 <= values.min() else 0
-        scaled = np.log(values + typical / 3) if typical else sign * values
-        return cls(times, values, sign, scaled, momentary)
+    def of(cls, times: Times, values: Values, sign: int, momentary: bool, low: int) -> "_Series":
+        # What cannot be negative often strays upward by factors, not by amounts.
+        usual = np.sort(values[: low if low >= _RECENT else None])
+        lower, typical, upper = usual[(len(usual) * np.array([RARE, HALF, 1 - RARE])).astype(int)]
+        skewed = (
+            sign > 0 <= values.min() and typical > 0 and upper - typical > 1.5 * (typical - lower)
+        )
+        return cls(
+            times,
+            values,
+            sign,
+            np.log(values + typical / 3) if skewed else sign * values,
+            momentary,
+        )
 
     def shifts(self, low: int, high: int, either_way: bool) -> list[Shift | None]:
         """Against the recent level, the whole baseline, and the time before an earlier step."""
         scaled, found = self.scaled, []
         outside = np.r_[0:low, high : len(scaled)]
-        if low >= MIN_HISTORY:
+        if low >= FEW:
             recent = np.arange(max(0, low - _RECENT), low)
             usual = np.concatenate([_from_recent(scaled[:low]), _from_recent(scaled[high:])])
             shift = self._excursion(low, high, recent, usual if len(usual) >= _RECENT else None)
             found += [shift and self._unless_recovery(shift, low, either_way)]
             found += [self._earlier_step(low, high)]
-        if len(outside) >= MIN_HISTORY and (low < MIN_HISTORY or len(outside) > _RECENT):
+        if len(outside) >= FEW and (low < FEW or len(outside) > _RECENT):
             found.append(self._excursion(low, high, outside))
-        if low < MIN_HISTORY and len(outside) < _RECENT:
+        if low < FEW and len(outside) < _RECENT:
             found.append(self._change_point(low, high))
         return found
 
@@ -135,16 +134,18 @@ class _Series:
         size = median(moved[first:stop])
         if size <= 0:
             return None
-        brief = spike and not whole_event
-        passing = stop - first < MIN_HISTORY < high - first and not whole_event
+        step = int(median(np.diff(self.times[max(0, low - FEW) : high + 1]).astype(float)))
+        brief = spike and not whole_event and step <= SAME_TIME
         shift = Shift(
             "up" if self.sign > 0 else "down",
             normal,
             normal + self.sign * size,
             lone if spike else surprise,
             until=int(self.times[stop - 1]),
-            shape="spike" if brief else "sustained",
-            worth=SPIKE_WORTH if brief else BRIEF_WORTH if passing else 1.0,
+            # What shows only in the last sample has yet to prove brief.
+            shape="spike" if brief and stop < high else "sustained",
+            worth=HALF if brief else 1.0,
+            step=step,
         )
         # A ramp begins where it leaves the noise, long before half of its height.
         began = first
@@ -156,7 +157,7 @@ class _Series:
         shift = replace(shift, onset=int(self.times[max(began, low)]))
         daily = usual_for_the_hour(self.times, moved, first, stop)
         if daily > size / 2 or is_periodic(self.times, moved, size, first, stop):
-            return replace(shift, worth=shift.worth * PERIODIC_WORTH, shape="periodic")
+            return replace(shift, worth=shift.worth * FAINT, shape="periodic")
         return shift if began > low else self._ongoing(shift, moved, low, high)
 
     def _ongoing(self, shift: Shift, moved: Values, low: int, high: int) -> Shift:
@@ -166,24 +167,23 @@ class _Series:
             return shift
         # Without a step at its beginning it is a drift, or the series changed only later.
         rise = moved[began + 1] - moved[max(0, began - 3)] if began else 0
-        age = (low - began) / (high - low) / ONGOING_WINDOWS
-        worth = shift.worth * ONGOING_WORTH / (1 + age) * (1 if rise >= shift.change / 3 else 0.4)
+        worth = shift.worth * (1 if rise >= shift.change / 3 else FAINT)
         return replace(shift, worth=worth, onset=int(self.times[began]), shape="ongoing")
 
     def _earlier_step(self, low: int, high: int) -> Shift | None:
         """A fault that began well before the window would otherwise be its own baseline."""
-        early = median(self.values[: max(MIN_HISTORY, low // 8)])
+        early = median(self.values[: max(FEW, low // 8)])
         moved = self.sign * (self.values[:high] - early)
         height = median(moved[low:])
         began = _beginning(moved[:low], height) if height > 0 else low
-        if began < 2 * MIN_HISTORY or low - began < 2:
+        if began < 2 * FEW or low - began < 2:
             return None
         return self._excursion(low, high, np.arange(began))
 
     def _unless_recovery(self, shift: Shift, low: int, either_way: bool) -> Shift:
         """A return to the level that the series had before its latest samples is no fault."""
-        before = self.values[: max(MIN_HISTORY, low // 4) if either_way else low]
-        back = low >= 3 * MIN_HISTORY and abs(median(before) - shift.value) < shift.change / 4
+        before = self.values[: max(FEW, low // 4) if either_way else low]
+        back = low >= 3 * FEW and abs(median(before) - shift.value) < shift.change / 4
         return replace(shift, worth=0.0, shape="recovery") if back else shift
 
     def _change_point(self, low: int, high: int) -> Shift | None:

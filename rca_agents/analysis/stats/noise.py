@@ -5,7 +5,7 @@ from math import log, log1p, sqrt
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rca_agents.analysis.parameters import INCIDENT_SHARE, MEMORY, SWING_SIGMAS, TAIL
+from rca_agents.analysis.parameters import RARE, SWING_SIGMAS, TAIL
 from rca_agents.analysis.stats.shift import CERTAIN, Values, median
 
 MAD_TO_SIGMA = 1.4826
@@ -24,16 +24,30 @@ class Noise:
         spread = MAD_TO_SIGMA * median(np.abs(latest))
         steps = MAD_TO_SIGMA * median(np.abs(latest[1:] - latest[:-1])) / sqrt(2)
         self.sigma = max(spread, steps)
-        self._memory = max(MEMORY, 1 - (steps / spread) ** 2 if spread else 0)
+        # Neighbouring samples are always somewhat alike, so no stretch averages all noise away.
+        self._memory = max(RARE, 1 - (steps / spread) ** 2 if spread else 0)
         self._freedom = min(TAIL, max(2.0, len(usual) * 0.6))
 
     def spike(self, departures: Values) -> float:
         return self._surprise(float(departures.max()), 1)
 
+    def beyond(self, height: float) -> float:
+        """The surprise of one value among its like, of which a few others may be odd too."""
+        return min(CERTAIN, self._nats(height, self.sigma)) * (height > 3 * self.sigma)
+
     def lasting(self, departures: Values) -> tuple[float, float]:
         """The surprise of the least likely stretch, and its height."""
         heights = {k: float(_held(departures, k).max()) for k in _SCALES if k <= len(departures)}
-        return max(((self._surprise(h, k), h) for k, h in heights.items()), default=(0.0, 0.0))
+        found = ((max(self._surprise(h, k), self._by_rank(h, k)), h) for k, h in heights.items())
+        return max(found, default=(0.0, 0.0))
+
+    def _by_rank(self, height: float, scale: int) -> float:
+        """However wide the noise, it seldom stays above nearly all of its own samples."""
+        above = (int((self._usual[-_ENOUGH:] >= height).sum()) + 2) / (
+            len(self._usual[-_ENOUGH:]) + 2
+        )
+        samples = 1 + (scale - scale // 3 - 1) * (1 - self._memory)
+        return -samples * log(above) - log(self._length / scale) if height > 2 * self.sigma else 0.0
 
     def _surprise(self, height: float, scale: int) -> float:
         sigma = self.sigma * sqrt(self._memory + (1 - self._memory) / scale)
@@ -41,10 +55,12 @@ class Noise:
             return 0.0
         if len(self._usual) >= 2 * scale:
             sigma = max(sigma, self._swing(scale) / SWING_SIGMAS)
+        return min(CERTAIN, self._nats(height, sigma) - log(self._length / scale))
+
+    def _nats(self, height: float, sigma: float) -> float:
         if sigma == 0:
-            return CERTAIN
-        nats = (self._freedom + 1) / 2 * log1p((height / sigma) ** 2 / self._freedom)
-        return min(CERTAIN, nats - log(self._length / scale))
+            return 2 * CERTAIN
+        return (self._freedom + 1) / 2 * log1p((height / sigma) ** 2 / self._freedom)
 
     def _swing(self, scale: int) -> float:
         """The highest peak of the history that is left when other incidents are set aside."""
@@ -55,7 +71,7 @@ class Noise:
         # A long incident covers several stretches, and counts once.
         peaks = np.sort(highs[(highs > padded[:-2]) & (highs >= padded[2:])])
         windows = len(held) / self._length
-        incidents = max(int(INCIDENT_SHARE * windows), (windows >= 1.5) + (windows >= 6))
+        incidents = max(int(RARE * windows), (windows >= 1.5) + (windows >= 6))
         return float(peaks[-1 - incidents]) if len(peaks) > incidents else 0.0
 
 

@@ -73,11 +73,13 @@ class Shift:
     """Less than 1 for a shape that is seldom a fault's."""
     among: int = 1
     """How many such series were looked at."""
+    step: int = 0
+    """The time between samples, which is how finely the onset is known."""
 
     @property
     def confidence(self) -> float:
         """From 0 to 1: how far the surprise exceeds what chance gives among so many series."""
-        chance = max(CHANCE_NATS, log(self.among))
+        chance = max(CHANCE_NATS, log(self.among or 1))
         return self.worth * ramp(self.surprise - chance, 0, SURE_NATS)
 
     @property

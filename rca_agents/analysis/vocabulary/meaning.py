@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rca_agents.analysis.parameters import ROLE_WORTH
+from rca_agents.analysis.parameters import ALIKE, FAINT
 from rca_agents.schema.vocabulary import Family, Kind
 
 Role = Literal[
@@ -60,7 +60,10 @@ class Meaning:
 
     @property
     def weight(self) -> float:
-        return ROLE_WORTH.get(self.role, 1.0)
+        """How far a change in it is trouble by itself."""
+        if self.role in ("activity", "bookkeeping"):
+            return FAINT
+        return ALIKE if self.role in ("traffic", "strain", "unknown") else 1.0
 
 
 MEANINGS = {

@@ -41,9 +41,13 @@ def inferred_calls(
     return Inferred(calls.union(*assumed.values()) - known, list(assumed))
 
 
+def labels_of(name: str) -> dict[str, str]:
+    return {plain(key): value for key, value in _LABEL.findall(name)}
+
+
 def _labelled(directory: Directory) -> Iterator[Call]:
     for owner, name in directory.series.filter(pl.col("name").str.ends_with("}")).iter_rows():
-        labels = {plain(key): value for key, value in _LABEL.findall(name)}
+        labels = labels_of(name)
         caller, callee = (
             next(filter(None, (directory.named(labels[k]) for k in keys if k in labels)), owner)
             for keys in (SIGNS["caller_labels"], SIGNS["callee_labels"])

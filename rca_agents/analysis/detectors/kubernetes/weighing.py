@@ -78,7 +78,7 @@ def findings(context: Context) -> Iterator[Finding]:
         address = state.component(fault.subject), fault.topic
         if address not in seen and (current or fault.grade > NOTABLE):
             seen.add(address)
-            yield _finding(state, fault)
+            yield replace(_finding(state, fault), current=current and bool(fault.pods))
 
 
 def _readiness(state: State) -> Iterator[Finding]:
