@@ -4,7 +4,7 @@ A cause is connected to its victim, began no later, lasted about as long, and is
 Where the data shows no connection, none is asserted.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from rca_agents.analysis.candidates import STRAINS, Candidate, overlap
@@ -59,7 +59,9 @@ class Account:
         return not (sign.is_own and self.connection in _PASSING)
 
 
-def accounts(found: Sequence[Candidate], topology: Topology) -> list[Account]:
+def accounts(
+    found: Sequence[Candidate], changed: Container[Candidate], topology: Topology
+) -> list[Account]:
     """For each pair, the connection that fits best. Two that explain each other cancel out."""
     troubled = [c for c in found if c.strength >= MOVED]
     causes = {
@@ -69,7 +71,7 @@ def accounts(found: Sequence[Candidate], topology: Topology) -> list[Account]:
     }
     best: dict[tuple[Candidate, Candidate], tuple[float, str]] = {}
     for cause in (c for c in troubled if c in causes):
-        connections = _Connections(cause, troubled, topology)
+        connections = _Connections(cause, troubled, changed, topology)
         for victim in troubled:
             if victim is not cause and (sized := max(connections.to(victim), default=None)):
                 best[cause, victim] = sized[0] * timing(cause, victim), sized[1]
@@ -97,7 +99,13 @@ def timing(cause: Candidate | Shift, effect: Candidate | Shift) -> float:
 class _Connections:
     """From one cause: each way to a victim, with how far the cause is large enough for it."""
 
-    def __init__(self, cause: Candidate, others: Sequence[Candidate], topology: Topology) -> None:
+    def __init__(
+        self,
+        cause: Candidate,
+        others: Sequence[Candidate],
+        changed: Container[Candidate],
+        topology: Topology,
+    ) -> None:
         self._cause, self._topology = cause, topology
         self._services = topology.services(cause.component)
         # A node reaches its tenants' callers only through those tenants that suffer.
@@ -105,7 +113,7 @@ class _Connections:
         self._above = {name for one in serving for name in topology.upstream(one)}
         self._below = topology.downstream(cause.component)
         self._callers = topology.callers(cause.component)
-        self._others = others
+        self._others, self._changed = others, changed
         self._tenants: dict[Candidate, bool] = {}
 
     def to(self, victim: Candidate) -> Iterator[tuple[float, str]]:
@@ -139,16 +147,19 @@ class _Connections:
     def _seen_by(self, victim: Candidate) -> Iterator[tuple[float, str]]:
         """Of a bad link's two ends, the faulty one is abnormal inside, or has more bad links."""
         ours, theirs = ((end.own >= ALIKE, end.bad_links) for end in (self._cause, victim))
-        for sign in victim.clear:
+        for sign in (o for o in victim.concurrent if o.score >= ALIKE * victim.strength):
             if sign.peer and self._topology.service_of(sign.peer) in self._services:
                 yield float(not sign.is_link or ours > theirs), "link" if sign.is_link else "named"
 
     def _is_called_by(self, victim: Candidate, service: str) -> bool:
         # Where calls go round in a circle, all depend on all, and only a direct call says much.
         direct = service not in self._below or service in self._callers
-        unasked = _has(self._cause, "quiet") and _has(victim, "silent")
+        unasked = _is_idle(self._cause) and self._stopped_calling(victim)
         flooded = victim.entry and victim.lead is victim.surge
         return service in self._above and direct and victim.harm > 0 and not (unasked or flooded)
+
+    def _stopped_calling(self, caller: Candidate) -> bool:
+        return _has(caller, "silent") or caller in self._changed
 
     def _passed_on(self, victim: Candidate) -> float:
         """By a fault inside it, or by gaining as much time or as many errors as the victim."""
@@ -185,10 +196,12 @@ class _Connections:
         cause, topology = self._cause, self._topology
         if service in self._services:
             return cause.kind == "crash" and victim.kind in STRAINS
-        if _has(victim, "quiet") and victim.lead.meaning.relayed:
+        if _is_idle(victim):
             # What is called by the very one that it calls may have stopped by itself.
             starved = service in self._below and service not in self._above
-            return starved and (cause.own >= ABNORMAL or _has(cause, "quiet", "silent"))
+            return starved and (
+                cause.own >= ABNORMAL or _has(cause, "quiet") or self._stopped_calling(cause)
+            )
         moved = victim.kind == "load" or victim.came_with_load(victim.lead)
         from_outside = victim.surge and victim.entry
         if not (moved and cause.harm) or from_outside or cause.came_with_load(cause.lead):
@@ -207,8 +220,13 @@ def _measure(sign: Finding) -> tuple[str, str, str]:
     return sign.signal, sign.meaning.family, sign.unit
 
 
-def _has(candidate: Candidate, *facets: str) -> bool:
-    return any(facet in candidate.lead.meaning.facets for facet in facets)
+def _has(candidate: Candidate, facet: str) -> bool:
+    return facet in candidate.lead.meaning.facets
+
+
+def _is_idle(candidate: Candidate) -> bool:
+    """Its requests or its lines have stopped, as they do if nobody calls it."""
+    return _has(candidate, "quiet") and candidate.lead.meaning.relayed
 
 
 def _hosts(node: Candidate, pod: Candidate, topology: Topology) -> bool:

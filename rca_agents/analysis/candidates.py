@@ -151,7 +151,7 @@ class Candidate:
     @cached_property
     def began(self) -> int | None:
         """Its first clear sign. The one that names the fault may come later."""
-        lasting = (o for o in self.clear if o.shift.shape == "sustained" and o.signal == "metrics")
+        lasting = (o for o in self.clear if o.shift.shape == "sustained" and o.signal != "spans")
         return min(filter(None, (self.onset, *(o.shift.onset for o in lasting))), default=None)
 
     @cached_property

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv6Address
 
 from rca_agents.telemetry.addresses import addresses_in
@@ -73,7 +73,7 @@ class Topology:
 
     def group_of(self, component: str) -> str:
         """Replicas are the pods of one service, or have names that differ only in their numbers."""
-        return re.sub(r"\d+", "#", self.service_of(component))
+        return _without_numbers(self.service_of(component))
 
     def equals(self, group: str) -> list[str]:
         return self._groups[group]
@@ -205,6 +205,11 @@ class Topology:
         nodes = {self.node_of(name) or name for name in names}
         wholes = (names, services, nodes if nodes <= names else set())
         return next((min(whole) for whole in wholes if len(whole) == 1), None)
+
+
+@lru_cache(maxsize=2**14)
+def _without_numbers(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
 
 
 def plain(name: str) -> str:

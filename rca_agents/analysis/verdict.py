@@ -61,7 +61,7 @@ def conclude(
             names = some([s.component for s in (first, *tied)], 4)
             gaps.append(_would_settle(first, tied[0], present, context.topology))
             notes.append(f"The data cannot tell {names} apart. It would take {gaps[-1]}.")
-        if unseen := _unseen_callee(first, findings):
+        if unseen := _unseen_callee(first, findings, context.topology):
             gaps.append(f"telemetry of {unseen}")
             notes.append(f"{first.component} may only be a victim: there is no {gaps[-1]}.")
             chance *= HALF
@@ -107,12 +107,15 @@ def _unrecorded(inspection: Inspection) -> list[str]:
     return [f"any telemetry from {since} to {until} UTC, when every signal is silent"]
 
 
-def _unseen_callee(suspect: Suspect, findings: Sequence[Finding]) -> str | None:
-    """The server that its errors blame, unless it shows trouble of its own too."""
+def _unseen_callee(suspect: Suspect, findings: Sequence[Finding], topology: Topology) -> str | None:
+    """The server that its errors blame, unless it was just changed, or has trouble of its own."""
     own = [o for o in findings if o.component == suspect.component]
-    if any(o.text and not o.meaning.relayed for o in own):
+    if suspect.trigger or any(o.text and not o.meaning.relayed for o in own):
         return None
-    return next((o.unseen for o in own if o.unseen), None)
+    return next(
+        (o.unseen for o in own if o.unseen and suspect.service not in topology.named_in(o.unseen)),
+        None,
+    )
 
 
 def _would_settle(
@@ -161,8 +164,10 @@ def _blind_spots(
 
 def _is_hurt(finding: Finding) -> bool:
     """Whatever the chance of a fault, this is not health."""
-    felt = finding.meaning.role == "impact" and not finding.meaning.relayed
-    return felt and _lasts(finding.shift) and finding.strength >= MOST
+    meaning, shift = finding.meaning, finding.shift
+    felt = meaning.role == "impact" and not meaning.relayed and _lasts(shift, 2)
+    new_errors = meaning.label == "error lines" and shift.baseline == 0
+    return (felt and finding.strength >= MOST) or (new_errors and finding.strength >= HALF)
 
 
 def _is_excused(finding: Finding) -> bool:
@@ -170,12 +175,12 @@ def _is_excused(finding: Finding) -> bool:
     shift = finding.shift
     if finding.meaning.family != "latency" or finding.score >= ABNORMAL or not shift.baseline:
         return False
-    lasting = shift.direction == "flat" or _lasts(shift)
+    lasting = shift.direction == "flat" or _lasts(shift, 2 * FEW)
     return lasting and shift.shape == "sustained" and shift.value >= (1 + FEW) * shift.baseline
 
 
-def _lasts(shift: Shift) -> bool:
-    return (shift.until or 0) - (shift.onset or 0) >= max(SAME_TIME, 2 * shift.step)
+def _lasts(shift: Shift, samples: int) -> bool:
+    return (shift.until or 0) - (shift.onset or 0) >= max(SAME_TIME, samples * shift.step)
 
 
 def _is_dire(finding: Finding) -> bool:

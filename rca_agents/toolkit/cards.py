@@ -21,13 +21,16 @@ _LEGEND = {
     "`failed_calls": "failed_calls: its inner spans that failed, with no failing child",
     "`unanswered": "unanswered: calls to it that failed and left no span of it",
     "`skipped": "skipped: requests that lack this usual step",
+    " ? -> ": "?: there is no baseline",
+    "`seen_by[": "seen_by: that caller's metric of its calls to this component",
+    "`named_in_errors": "named_in_errors: error lines of others that hold its name or address",
     "`template": "template: lines of one log statement",
     "`sequence": "sequence: how often a log statement lacks its usual successor",
     "`unlogged": "unlogged: requests that lack a log line they usually write",
     "`reporting": "reporting: 1 while it sends metrics",
     "`known[": "known: a kind of fault that a log line or a metric states outright",
     "\nRule ": "Rule: how the survey reasoned, which is a guess and no measurement",
-    ", score ": "scores run from 0 to 1",
+    ", score ": "score: the chance that there is a fault, and that this is a cause",
     "  reaction ": "reaction: what automation did about the fault, so no cause",
 }
 """By the text that calls for each."""
@@ -99,7 +102,9 @@ def _card(rank: int, suspect: Suspect, brief: bool) -> list[str]:
     title = f"{rank}. {suspect.component}: {suspect.kind}, score {suspect.score:.2f}"
     if suspect.victim_of:
         title += f", victim of {suspect.victim_of}"
-    elif suspect.offered_reason:
+    if suspect.separate:
+        title += ", a further cause"
+    if suspect.offered_reason and not suspect.victim_of:
         title += f', fits "{suspect.offered_reason}"'
     if suspect.onset and not brief:
         title += f", onset {suspect.onset:%Y-%m-%dT%H:%M:%SZ}"

@@ -348,10 +348,11 @@ def _listing(component: str, readings: Sequence[Reading], nothing: str) -> Drill
 def _selection(found: list[Finding]) -> list[Finding]:
     """What is abnormal, in each family; then weaker changes; then health, in each family."""
     ordered = sorted(found, key=lambda o: (-o.strength, -o.meaning.weight, o.signal, o.name))
-    firsts = {(o.signal, o.meaning.family): o for o in reversed(ordered)}
+    firsts = {(o.signal, o.meaning.family, o.is_link): o for o in reversed(ordered)}
 
     def place(o: Finding) -> tuple[bool, bool, bool]:
-        return o.score < ABNORMAL, not o.moved, firsts[o.signal, o.meaning.family] is not o
+        first = firsts[o.signal, o.meaning.family, o.is_link]
+        return o.score < ABNORMAL, not o.moved, first is not o
 
     wanted = [o for o in ordered if place(o) != (True, True, True) or len(firsts) == 1]
     return strongest_first(sorted(wanted, key=place)[:_ROWS])

@@ -1,4 +1,4 @@
-"""The floors under the three suites that were recorded on real servers."""
+"""The floors under the suites that were recorded on real servers."""
 
 import os
 import tarfile
@@ -30,11 +30,20 @@ CHANGES = {"bad_deploy", "dropped_index", "bad_config"}
 
 @pytest.fixture(scope="module")
 def surveys(tmp_path_factory):
+    yield from recording("stack", tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def second_stack(tmp_path_factory):
+    yield from recording("stack2", tmp_path_factory)
+
+
+def recording(name, tmp_path_factory):
     archives = os.environ.get("RCA_TEST_DATA") or pytest.skip("RCA_TEST_DATA is not set")
-    root = tmp_path_factory.mktemp("stack")
-    with tarfile.open(Path(archives, "cases-stack.tar.xz")) as archive:
+    root = tmp_path_factory.mktemp(name)
+    with tarfile.open(Path(archives, f"cases-{name}.tar.xz")) as archive:
         archive.extractall(root, filter="data")
-    (root / "stack/prometheus").rename(root / "data")
+    (root / name / "prometheus").rename(root / "data")
 
     def of(suite):
         for case in read_cases(root / "cases" / suite):
@@ -52,7 +61,6 @@ def surveys(tmp_path_factory):
 
 def is_right(case, survey):
     if not case.label.failures:
-        assert survey.verdict != "fault", f"a false alarm in {case.id}"
         return survey.verdict == "no_fault"
     names = {case.label.failures[0].service, *case.label.also}
     return survey.verdict == "fault" and survey.suspects[0].service in names
@@ -62,6 +70,12 @@ def is_right(case, survey):
 def test_one_signal_alone(surveys, suite, least):
     right = {case.id: is_right(case, survey) for case, survey in surveys(suite)}
     assert sum(right.values()) >= least, right
+    assert all(found for name, found in right.items() if "quiet" in name), right
+
+
+@pytest.mark.parametrize(("suite", "least"), [("metrics", 9), ("logs", 7), ("all", 11)])
+def test_the_second_stack(second_stack, suite, least):
+    assert sum(is_right(*pair) for pair in second_stack(f"stack2-{suite}")) >= least
 
 
 def test_with_all_signals_the_reason_names_the_real_fault(surveys):

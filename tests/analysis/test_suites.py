@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rca_agents.errors import InputError
 from rca_agents.schema.incident import Incident
 from rca_agents.schema.source import FileSource
 from rca_agents.telemetry.files import load
@@ -17,11 +18,13 @@ def is_right(folder):
     incident = Incident(
         start=label["start"], end=label["end"], question=label.get("question") or ""
     )
-    snapshot = load(
-        FileSource(root=folder / label.get("telemetry", "telemetry")),
-        (incident.start, incident.end),
-    )
-    found = Toolkit(snapshot, incident).survey()
+    files = FileSource(root=folder / label.get("telemetry", "telemetry"))
+    try:
+        found = Toolkit(load(files, (incident.start, incident.end)), incident).survey()
+    except InputError:
+        return False
+    if label.get("undecidable"):
+        return found.verdict == "inconclusive"
     if not label["service"]:
         return found.verdict == "no_fault"
     right = (label["service"], *label.get("also", ()))
@@ -31,6 +34,7 @@ def is_right(folder):
 @pytest.fixture(scope="module")
 def cases(real_data):
     real_data("cases-made")
+    real_data("cases-wider")
     return real_data("cases-recorded").parent / "cases"
 
 
@@ -41,7 +45,15 @@ def cases(real_data):
         ("openstack", 40),
         ("routers", 17),
         ("petshop-temporal", 14),
-        ("kubernetes", 76),
+        ("opsbench-large", 18),
+        ("pods-and-nodes", 33),
+        ("hdfs", 10),
+        ("sense", 16),
+        ("holmes", 11),
+        ("pasted", 5),
+        ("misread", 1),
+        ("current-versions", 2),
+        ("kubernetes", 84),
         ("everyday", 21),
         ("formats", 37),
     ],

@@ -145,7 +145,9 @@ class Logs:
         naming = defaultdict(list)
         for row, code in zip(rows[:: len(rows) // _SEARCHED + 1], codes, strict=True):
             for name in names[code]:
-                if topology.may_blame(lines.components[lines.component[row]], name):
+                # An address on a node is that of some program there.
+                writer = lines.components[lines.component[row]]
+                if topology.may_blame(writer, name) and not topology.hosted(name):
                     naming[name].append(row)
         return {name: np.array(found) for name, found in naming.items()}
 
@@ -161,6 +163,8 @@ class Logs:
         if found is None:
             return []
         inside = rows[slice(*self._window.bounds(lines.time[rows]))]
+        if found.shift.baseline is None and len(inside):
+            found = self._nothing_but(found, inside)
         writers = [lines.components[code] for code in np.unique(lines.component[inside])]
         return [replace(found, detail=f"written by {some(writers)}" if writers else "")]
 
@@ -246,7 +250,7 @@ class Logs:
         """An exception that a long log never had is news, even once, unless new ones are usual."""
         lines, (start, end) = self._lines, self._window
         low, high = self._window.bounds(lines.time[rows])
-        if low or not high or rate.shift.baseline != 0 or rate.score > HALF:
+        if low or not high or rate.shift.baseline != 0:
             return rate
         before = int(lines.time.searchsorted(start))
         once = np.bincount(lines.template[:before][lines.severity[:before] == ERROR]) == 1

@@ -1,6 +1,7 @@
 """Spans: a component's latency, own time, network gaps, errors and missing calls."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -88,7 +89,7 @@ class Spans:
         found = [*self._unanswered(component)]
         if rows is not None:
             found += [*self._served(component, rows), *self._skipped(component)]
-            found += self._gaps(component)
+            found += self._gaps.get(component, ())
         return [finding for finding in found if finding]
 
     def _streams(self, component: str) -> Streams:
@@ -151,7 +152,8 @@ class Spans:
             )
             if found:
                 links[caller, callee] = found
-        return {link: self._judged(found, list(links.values())) for link, found in links.items()}
+        everyone = list(links.values())
+        return {link: self._judged(found, everyone) for link, found in links.items()}
 
     def _judged(self, gap: Finding, everyone: list[Finding]) -> Finding:
         shift = gap.shift
@@ -173,12 +175,16 @@ class Spans:
             detail="it has no history, so the baseline is that of the other links",
         )
 
-    def _gaps(self, component: str) -> Iterator[Finding]:
+    @cached_property
+    def _gaps(self) -> dict[str, list[Finding]]:
+        """Both ends of each link show it."""
+        ends = defaultdict(list)
         for (caller, callee), gap in self._links.items():
-            if callee == component:
-                yield replace(gap, name=f"gap_from[{caller}]", peer=caller)
-            if caller == component:
-                yield replace(gap, component=caller, name=f"gap_to[{callee}]", peer=callee)
+            ends[callee].append(replace(gap, name=f"gap_from[{caller}]", peer=caller))
+            ends[caller].append(
+                replace(gap, component=caller, name=f"gap_to[{callee}]", peer=callee)
+            )
+        return dict(ends)
 
     @cached_property
     def _absences(self) -> list[tuple[str, str, str, Rows, Marks]]:

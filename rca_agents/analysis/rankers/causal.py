@@ -120,6 +120,9 @@ class Weighing:
         right = min(right, faults / (faults + next(rivals, 0.0)))
         scale = np.where(self._of_first, right / first, (1 - right) / max(1 - first, 1e-9))
         chances = np.minimum.accumulate(fault * self._shares * scale)
+        # A further fault is no rival, so it is as likely as its own score makes it.
+        own = 1 / (1 + np.exp([-one.score for one in self.ranked]))
+        chances = np.where(self._faults & ~self._of_first, chances[0] * own, chances)
         suspects: dict[Hypothesis, Suspect] = {}
         for one, score in zip(self.ranked[:SHOWN], chances.tolist(), strict=False):
             suspects[one.hypothesis] = self._suspect(one, score, suspects)
@@ -144,15 +147,19 @@ class Weighing:
     def _reasons(self, one: Scored) -> str:
         """What most lifts the first above its nearest rival, or holds another below the first."""
         first = self.ranked[0]
-        rival = next((o for o in self.ranked if o.service != first.service), None)
-        behind = rival if one is first else one
-        if behind is None:
+        rivals = (o for o, fault in zip(self.ranked, self._faults, strict=True) if not fault)
+        behind = next(rivals, None) if one is first else one
+        if behind is None or self.is_separate(behind):
             return ""
         gains, curves = first.parts - behind.parts, list(self._scorer["cause"].values())
-        largest = (at for at in np.argsort(-gains)[:_SAID] if gains[at] >= FAINT)
-        said = some(f"{curves[at].says} ({gains[at]:+.1f})" for at in largest)
-        lead = f"{first.component} leads {behind.component} by {first.score - behind.score:.1f}"
-        return f"scorer: {lead}, mostly for {said}" if said else ""
+
+        def said(sign: int, most: int) -> str:
+            largest = (at for at in np.argsort(-sign * gains)[:most] if sign * gains[at] >= FAINT)
+            return some(f"{curves[at].says} ({sign * gains[at]:+.1f})" for at in largest)
+
+        lead = f"{first.component} leads {behind.component} by {gains.sum():.1f} points"
+        against = said(-1, 1) and f"; {behind.component} gains most for {said(-1, 1)}"
+        return said(1, _SAID) and f"scorer: {lead}, mostly for {said(1, _SAID)}{against}"
 
 
 def _logit(share: float) -> float:

@@ -13,7 +13,7 @@ from rca_agents.analysis.changes import changes_elsewhere, own_change
 from rca_agents.analysis.comparison import Features, Peers, beside_background, beside_history
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
-from rca_agents.analysis.parameters import ABNORMAL, ALIKE, FEW, HALF, LASTING
+from rca_agents.analysis.parameters import ABNORMAL, ALIKE, FEW, HALF, LASTING, MOST
 from rca_agents.analysis.stats.shift import Window, ramp, saturate
 from rca_agents.analysis.suspects import offered_name
 from rca_agents.analysis.symptom import complaint_of
@@ -49,7 +49,9 @@ class Evidence:
         self._findings, self._context, self._topology = findings, context, context.topology
         self.complaint = complaint_of(findings, context)
         self.candidates = candidates(findings, context.topology)
-        self.accounts = accounts(self.candidates, context.topology)
+        self._changes = {c: own_change(c, context) or (0.0, None) for c in self.candidates}
+        changed = {c for c, (fit, _) in self._changes.items() if fit >= MOST}
+        self.accounts = accounts(self.candidates, changed, context.topology)
         self._peers = Peers(findings, context.topology)
         self._into: dict[Candidate, list[Account]] = defaultdict(list)
         self._from: dict[Candidate, list[Account]] = defaultdict(list)
@@ -67,7 +69,7 @@ class Evidence:
             signs = [(o, whole | self._of_sign(o, candidate)) for o in _telling(candidate)]
             for _, row in signs:
                 row["explains"] *= 1 - row["explained"]  # The credit goes on to its own cause.
-            fit, change = own_change(candidate, context) or (0.0, None)
+            fit, change = self._changes[candidate]
             changed = [(o, features | {"changed": fit}) for o, features in signs]
             found.append(Hypothesis(candidate, changed, change if fit >= ABNORMAL else None))
             for fit, change in changes_elsewhere(candidate, context) if place < _CONTENDERS else ():

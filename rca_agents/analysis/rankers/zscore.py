@@ -9,15 +9,14 @@ from rca_agents.analysis.context import Context
 from rca_agents.analysis.finding import Finding
 from rca_agents.analysis.stats.noise import MAD_TO_SIGMA
 from rca_agents.analysis.stats.shift import Window, median, saturate
-from rca_agents.analysis.suspects import SHOWN, offered_name, suspect_of
-from rca_agents.schema.evidence import Suspect
+from rca_agents.analysis.suspects import SHOWN, Ranking, offered_name, suspect_of
 
 _ALARM = 10.0
 """The z-score from which a fault is likelier than none."""
 
 
 class ZScoreRanker:
-    def rank(self, findings: Sequence[Finding], context: Context) -> list[Suspect]:
+    def rank(self, findings: Sequence[Finding], context: Context) -> Ranking:
         largest: dict[str, tuple[float, Finding]] = {}
         for finding in findings:
             z = _z_score(finding, context.window)
@@ -28,16 +27,18 @@ class ZScoreRanker:
             for z, finding in sorted(largest.values(), key=lambda entry: -entry[0])
             if offered_name(candidate := Candidate(finding.component, (finding,)), context)
         ][:SHOWN]
-        # It has no notion of chance, so each place gets half of what is left.
-        return [
+        # It has no notion of chance, so each place gets half as much as the one before.
+        alarm = saturate(ranked[0][0], _ALARM) if ranked else 0.0
+        suspects = [
             suspect_of(candidate, context).model_copy(
                 update={
-                    "score": saturate(ranked[0][0], _ALARM) / 2**place,
+                    "score": alarm / 2**place,
                     "rules": (f"zscore: {candidate.lead.name} reached z = {z:.3g}",),
                 }
             )
-            for place, (z, candidate) in enumerate(ranked, 1)
+            for place, (z, candidate) in enumerate(ranked)
         ]
+        return Ranking(suspects, alarm, alarm)
 
 
 def _z_score(finding: Finding, window: Window) -> float:

@@ -126,8 +126,10 @@ def duration_shift(times: Times, durations: Values, window: Window) -> Shift | N
         usual = durations[: max(MIN_EVENTS, min(_ENOUGH, high // 10))]
     level = median(usual)
     fence = max(level + 3 * median(np.abs(usual - level)), 1.5 * level, 1e-3)
-    best = None
+    best, slowest = None, inside.max()
     for step in _SLOW_STEPS:
+        if fence * step >= slowest:
+            break
         found = _marked_stretch(times, durations > fence * step, low, high)
         if found and (best is None or found[0] > best[0][0]):
             best = (found, fence * step)

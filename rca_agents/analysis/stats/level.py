@@ -76,7 +76,9 @@ class _Series:
     def of(cls, times: Times, values: Values, sign: int, momentary: bool, low: int) -> "_Series":
         # What cannot be negative often strays upward by factors, not by amounts.
         usual = np.sort(values[: low if low >= _RECENT else None])
-        lower, typical, upper = usual[(len(usual) * np.array([RARE, HALF, 1 - RARE])).astype(int)]
+        lower, typical, upper = usual[
+            [int(len(usual) * q) for q in (RARE, HALF, 1 - RARE)]
+        ].tolist()
         skewed = (
             sign > 0 <= values.min() and typical > 0 and upper - typical > 1.5 * (typical - lower)
         )
@@ -91,10 +93,11 @@ class _Series:
     def shifts(self, low: int, high: int, either_way: bool) -> list[Shift | None]:
         """Against the recent level, the whole baseline, and the time before an earlier step."""
         scaled, found = self.scaled, []
-        outside = np.r_[0:low, high : len(scaled)]
+        outside = np.concatenate((np.arange(low), np.arange(high, len(scaled))))
         if low >= FEW:
             recent = np.arange(max(0, low - _RECENT), low)
-            usual = np.concatenate([_from_recent(scaled[:low]), _from_recent(scaled[high:])])
+            parts = (part for part in (scaled[:low], scaled[high:]) if len(part) >= 2 * _RECENT)
+            usual = np.concatenate([scaled[:0], *map(_from_recent, parts)])
             shift = self._excursion(low, high, recent, usual if len(usual) >= _RECENT else None)
             found += [shift and self._unless_recovery(shift, low, either_way)]
             found += [self._earlier_step(low, high)]
@@ -108,11 +111,12 @@ class _Series:
         self, low: int, high: int, baseline: Times, usual: Values | None = None
     ) -> Shift | None:
         """`baseline` are the samples that give the level, and `usual` the history's departures."""
-        level = median(self.scaled[baseline])
+        reference = self.scaled[baseline]
+        level = median(reference)
         departures = self.scaled[low:high] - level
         if departures.max() <= 0:
             return None
-        noise = Noise(self.scaled[baseline] - level if usual is None else usual, high - low)
+        noise = Noise(reference - level if usual is None else usual, high - low)
         surprise, height = noise.lasting(departures)
         lone = noise.spike(departures)
         whole_event = self.momentary or high - low == 1

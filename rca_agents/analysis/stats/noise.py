@@ -1,12 +1,12 @@
 """How surprising a departure is, beside the departures that a series makes when all is well."""
 
+from functools import lru_cache
 from math import log, log1p, sqrt
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from rca_agents.analysis.parameters import RARE, SWING_SIGMAS, TAIL
-from rca_agents.analysis.stats.shift import CERTAIN, Values, median
+from rca_agents.analysis.parameters import CHANCE_NATS, RARE, SWING_SIGMAS, TAIL
+from rca_agents.analysis.stats.shift import CERTAIN, Times, Values, median
 
 MAD_TO_SIGMA = 1.4826
 _SCALES = (2, 5, 15)
@@ -43,15 +43,19 @@ class Noise:
 
     def _by_rank(self, height: float, scale: int) -> float:
         """However wide the noise, it seldom stays above nearly all of its own samples."""
-        above = (int((self._usual[-_ENOUGH:] >= height).sum()) + 2) / (
-            len(self._usual[-_ENOUGH:]) + 2
-        )
+        if height <= 2 * self.sigma:
+            return 0.0
+        latest = self._usual[-_ENOUGH:]
+        above = (np.count_nonzero(latest >= height) + 2) / (len(latest) + 2)
         samples = 1 + (scale - scale // 3 - 1) * (1 - self._memory)
-        return -samples * log(above) - log(self._length / scale) if height > 2 * self.sigma else 0.0
+        return -samples * log(above) - log(self._length / scale)
 
     def _surprise(self, height: float, scale: int) -> float:
         sigma = self.sigma * sqrt(self._memory + (1 - self._memory) / scale)
-        if height <= 3 * sigma:
+        if (
+            height <= 3 * sigma
+            or self._nats(height, sigma) - log(self._length / scale) <= CHANCE_NATS
+        ):
             return 0.0
         if len(self._usual) >= 2 * scale:
             sigma = max(sigma, self._swing(scale) / SWING_SIGMAS)
@@ -79,5 +83,12 @@ def _held(departures: Values, scale: int) -> Values:
     """How far most of each `scale` neighbouring samples got."""
     if scale <= 2:
         return np.minimum(departures[1:], departures[:-1]) if scale == 2 else departures
-    stride = 1 if len(departures) < 4 * scale else scale // 2
-    return np.sort(sliding_window_view(departures, scale)[::stride])[:, scale // 3]
+    neighbours = departures[_neighbours(len(departures), scale)]
+    neighbours.sort()
+    return neighbours[:, scale // 3]
+
+
+@lru_cache(maxsize=256)
+def _neighbours(count: int, scale: int) -> Times:
+    stride = 1 if count < 4 * scale else scale // 2
+    return np.arange(0, count - scale + 1, stride)[:, None] + np.arange(scale)

@@ -23,7 +23,8 @@ def usual_for_the_hour(times: Times, values: Values, first: int, stop: int) -> f
 def is_periodic(times: Times, values: Values, height: float, first: int, stop: int) -> bool:
     """Whether the like happens at every multiple of some period that the data covers. That takes
     two other times, or one if the period is a day."""
-    edges = np.flatnonzero(np.diff(values >= _ECHO * height, prepend=False, append=False))
+    raised = np.concatenate(([False], values >= _ECHO * height, [False]))
+    edges = np.flatnonzero(raised[1:] != raised[:-1])
     begins, ends = edges[::2], edges[1::2]
     others = ((ends <= first) | (begins >= stop)) & (2 * (ends - begins) >= stop - first)
     echoes = times[begins[others]] - times[first]

@@ -89,8 +89,9 @@ class Shift:
 
 def median(values: Values) -> float:
     """Five times faster than numpy's on the short arrays that make up most calls."""
-    ordered = np.sort(values)
-    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+    ordered = values.copy()
+    ordered.sort()
+    return float(ordered.item((len(ordered) - 1) // 2) + ordered.item(len(ordered) // 2)) / 2
 
 
 def ramp(value: float, low: float, high: float) -> float:
