@@ -113,15 +113,9 @@ def marks(inspection: Inspection, case: Case, ranker: Ranker) -> Counter[str]:
     right, stated = case.label.is_right(answer), answer.verdict != "inconclusive"
     sure, quiet = stated and (answer.confidence or 0) >= SURE, not case.label.services
     alarm = quiet and answer.verdict == "fault"
-    return Counter(
-        cases=1,
-        right=right,
-        wrong=stated and not right,
-        sure=sure,
-        sure_right=sure and right,
-        quiet=quiet,
-        alarm=alarm,
-    )
+    held = {"cases": True, "right": right, "wrong": stated and not right, "sure": sure}
+    held |= {"sure_right": sure and right, "quiet": quiet, "alarm": alarm}
+    return Counter(name for name, holds in held.items() if holds)
 
 
 def print_row(system: str, fitted: Counter[str], out: Counter[str], plain: Counter[str]) -> None:

@@ -117,7 +117,7 @@ class Weighing:
         # Of two suspects that score alike, neither is likelier than not.
         rivals = (share for share, mine in zip(self._shares, self._faults, strict=True) if not mine)
         faults = self._shares[self._faults].sum()
-        right = min(right, faults / (faults + next(rivals, 0.0)))
+        right = min(right, float(faults / (faults + next(rivals, 0.0))))
         scale = np.where(self._of_first, right / first, (1 - right) / max(1 - first, 1e-9))
         chances = np.minimum.accumulate(fault * self._shares * scale)
         # A further fault is no rival, so it is as likely as its own score makes it.
