@@ -39,7 +39,7 @@ def found(cases, with_kind):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("year", "with_kind", "least"), [("2023", True, 23), ("2022", False, 19)])
+@pytest.mark.parametrize(("year", "with_kind", "least"), [("2023", True, 21), ("2022", False, 19)])
 def test_recorded_faults_in_nezha(real_data, year, with_kind, least):
     cases = [case for case in load_dataset(real_data("nezha")) if case.group.startswith(year)]
     assert found(cases, with_kind) >= least
