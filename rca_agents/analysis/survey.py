@@ -27,7 +27,7 @@ class Ranker(Protocol):
     """Orders the suspects. Choose it with `--ranker package.module:object`.
 
     A suspect's `score` is the chance that there is a fault and that this is its cause. The
-    verdict is `fault` when the scores add up to a half.
+    verdict is `fault` when the scores of the first suspect's service add up to a half.
 
         class Strongest:
             def rank(self, findings, context):
