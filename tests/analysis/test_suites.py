@@ -43,7 +43,7 @@ def cases(real_data):
     [
         ("opsbench", 21),
         ("openstack", 40),
-        ("routers", 16),
+        ("routers", 17),
         ("petshop-temporal", 14),
         ("opsbench-large", 18),
         ("pods-and-nodes", 33),
