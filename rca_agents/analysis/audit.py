@@ -9,6 +9,7 @@ from functools import cached_property
 import polars as pl
 
 from rca_agents.analysis.topology import Topology
+from rca_agents.grouping import grouped
 from rca_agents.phrases import without_controls
 from rca_agents.schema.evidence import Change
 
@@ -92,10 +93,7 @@ class AuditTrail:
 
     @cached_property
     def _by_service(self) -> dict[str, list[Change]]:
-        grouped = defaultdict(list)
-        for change in self.changes:
-            grouped[self.service(change)].append(change)
-        return grouped
+        return grouped((self.service(change), change) for change in self.changes)
 
     def of(self, component: str, field: str | None = None) -> list[Change]:
         own = self._by_service.get(self._topology.service_of(component), ())

@@ -13,6 +13,7 @@ from rca_agents.analysis.parameters import ABNORMAL, FAINT, FEW, HALF, RARE
 from rca_agents.analysis.stats.noise import MAD_TO_SIGMA
 from rca_agents.analysis.stats.shift import Values, Window, median, ramp
 from rca_agents.analysis.topology import Topology
+from rca_agents.grouping import grouped
 
 Features = dict[str, float]
 _Series = tuple[str, str, bool]
@@ -95,9 +96,7 @@ class Peers:
 
     def __init__(self, findings: Sequence[Finding], topology: Topology) -> None:
         self._service = topology.service_of
-        self._same: dict[_Series, list[Finding]] = defaultdict(list)
-        for finding in findings:
-            self._same[_series(finding)].append(finding)
+        self._same = grouped((_series(finding), finding) for finding in findings)
         self._usual, self._moves = cache(self._usual_level), cache(self._factors_of_services)
         self._alike: dict[int, float] = {}
 
@@ -113,19 +112,20 @@ class Peers:
         floor = max(level, RARE * self._usual(_series(sign))) or HALF * shift.change
         return _ratio(floor + shift.change, floor)
 
-    def _factors_of_services(self, series: _Series, direction: str) -> tuple[Values, int]:
-        """Of those in which it moved this way, in order, and how many have the series."""
+    def _factors_of_services(self, series: _Series, direction: str) -> Values:
+        """For each that has the series, in order. It is -1 where it did not move this way."""
         largest = dict.fromkeys((self._service(o.component) for o in self._same[series]), -1.0)
         for o in self._same[series]:
             if o.score >= HALF * ABNORMAL and o.shift.direction == direction:
                 service = self._service(o.component)
                 largest[service] = max(largest[service], self.factor(o))
-        return np.sort([*largest.values()]), len(largest)
+        return np.sort([*largest.values()])
 
     def alike(self, sign: Finding) -> float:
         """The share of the other services in which it moved the same way, and nearly as far."""
         if id(sign) not in self._alike:
-            factors, services = self._moves(_series(sign), sign.shift.direction)
+            factors = self._moves(_series(sign), sign.shift.direction)
+            services = len(factors)
             count = services - int(factors.searchsorted(HALF * self.factor(sign)))
             self._alike[id(sign)] = max(0, count - (sign.score >= HALF * ABNORMAL)) / services
         return self._alike[id(sign)]

@@ -9,7 +9,7 @@ from rca_agents.analysis.arrays.logs import Lines
 from rca_agents.analysis.arrays.metrics import Samples, read_samples
 from rca_agents.analysis.arrays.spans import Traces
 from rca_agents.analysis.audit import AuditTrail
-from rca_agents.analysis.stats.shift import Window, to_micros
+from rca_agents.analysis.stats.shift import Times, Window, to_micros
 from rca_agents.analysis.topology import Topology
 from rca_agents.analysis.vocabulary.lexicon import Lexicon
 from rca_agents.schema.incident import Incident
@@ -57,6 +57,14 @@ class Context:
     @cached_property
     def samples(self) -> Samples:
         return read_samples(self.snapshot, self.window)
+
+    @cached_property
+    def reported(self) -> dict[str, Times]:
+        """When each component reported metrics: the times of its fullest series."""
+        return {
+            component: max((times for times, _ in named.values()), key=len)
+            for component, named in self.samples.items()
+        }
 
     @cached_property
     def traces(self) -> Traces:

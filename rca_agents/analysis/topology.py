@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv6Address
 
+from rca_agents.grouping import grouped
 from rca_agents.telemetry.addresses import addresses_in
 from rca_agents.telemetry.snapshot import Snapshot
 
@@ -76,14 +77,11 @@ class Topology:
         return _without_numbers(self.service_of(component))
 
     def equals(self, group: str) -> list[str]:
-        return self._groups[group]
+        return self._groups.get(group, [])
 
     @cached_property
     def _groups(self) -> dict[str, list[str]]:
-        groups = defaultdict(list)
-        for name in self.names:
-            groups[self.group_of(name)].append(name)
-        return groups
+        return grouped((self.group_of(name), name) for name in self.names)
 
     def hosted(self, node: str) -> list[str]:
         return self._hosted.get(node, [])

@@ -21,6 +21,7 @@ from rca_agents.analysis.suspects import Ranking
 from rca_agents.analysis.symptom import Complaint, complaint_of
 from rca_agents.analysis.topology import Topology
 from rca_agents.phrases import some
+from rca_agents.schema.answer import SURE_ENOUGH
 from rca_agents.schema.evidence import Survey, Suspect
 from rca_agents.schema.vocabulary import Signal
 
@@ -68,7 +69,7 @@ def conclude(
         elif context.snapshot.info.components == 1:
             notes.append(f"All the data is of {first.component}: a cause elsewhere would not show.")
         confidence = min(_SUREST, chance) * (NEARLY_ALL if holes else 1)
-        if confidence >= 0.5:
+        if confidence >= SURE_ENOUGH:
             update = {"verdict": "fault", "causes": len(faults), "confidence": round(confidence, 2)}
             survey = survey.model_copy(update=update)
         elif not tied:

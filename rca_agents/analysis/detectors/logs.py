@@ -136,14 +136,19 @@ class Logs:
         return [finding for finding in found if finding]
 
     @cached_property
+    def _stride(self) -> int:
+        """One in so many errors and warnings is searched for names."""
+        return int((self._lines.severity > INFO).sum()) // _SEARCHED + 1
+
+    @cached_property
     def _naming(self) -> dict[str, Rows]:
         """For each component, the errors and warnings of other services that name it."""
         lines, topology = self._lines, self._topology
-        rows = np.flatnonzero(lines.severity > INFO)
-        codes, messages = encode(lines.message[rows[:: len(rows) // _SEARCHED + 1]])
+        rows = np.flatnonzero(lines.severity > INFO)[:: self._stride]
+        codes, messages = encode(lines.message[rows])
         names = [topology.named_in(message) for message in messages]
         naming = defaultdict(list)
-        for row, code in zip(rows[:: len(rows) // _SEARCHED + 1], codes, strict=True):
+        for row, code in zip(rows, codes, strict=True):
             for name in names[code]:
                 # An address on a node is that of some program there.
                 writer = lines.components[lines.component[row]]
@@ -156,7 +161,7 @@ class Logs:
         if rows is None:
             return []
         streams = Streams(component, "logs", self._window, self._slots, len(self._naming))
-        streams = replace(streams, step=int((lines.severity > INFO).sum()) // _SEARCHED + 1)
+        streams = replace(streams, step=self._stride)
         found = streams.rate(
             "named_in_errors", MEANINGS["named_in_errors"], lines.time[rows], _TRICKLE
         )

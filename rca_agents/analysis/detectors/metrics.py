@@ -37,6 +37,7 @@ from rca_agents.analysis.stats.shift import (
 )
 from rca_agents.analysis.vocabulary.lexicon import has, words
 from rca_agents.analysis.vocabulary.meaning import MEANINGS, Meaning
+from rca_agents.grouping import grouped
 from rca_agents.telemetry.inferred.calls import labels_of
 from rca_agents.telemetry.inferred.changes import RESTART
 from rca_agents.telemetry.inferred.signs import SIGNS
@@ -73,10 +74,7 @@ class Metrics:
 
     def times(self) -> Times:
         """When anything was recorded."""
-        fullest = (
-            max((t for t, _ in named.values()), key=len) for named in self._context.samples.values()
-        )
-        return np.concatenate([np.empty(0, np.int64), *fullest])
+        return np.concatenate([np.empty(0, np.int64), *self._context.reported.values()])
 
     def observe(self, component: str) -> list[Finding]:
         """Its own series, and those of its callers that a label says are about it."""
@@ -104,12 +102,12 @@ class Metrics:
 
     @cached_property
     def _about(self) -> dict[str, list[tuple[str, str]]]:
-        about = defaultdict(list)
-        for component, named in self._context.samples.items() if self._callees else ():
-            for name in named:
-                if callee := self._callee(component, name):
-                    about[callee].append((component, name))
-        return about
+        return grouped(
+            (callee, (component, name))
+            for component, named in (self._context.samples.items() if self._callees else ())
+            for name in named
+            if (callee := self._callee(component, name))
+        )
 
     def _own(self, component: str) -> list[Finding]:
         named = self._context.samples.get(component, {})
@@ -278,7 +276,7 @@ class Metrics:
                 return np.r_[earlier[0][:count], times], np.r_[earlier[1][:count], values]
         # What counts events or work is often not exported until there is some.
         counted = meaning.family in ("errors", "disk") and meaning.worse == "up"
-        reported = max((t for t, _ in samples[component].values()), key=len)
+        reported = self._context.reported[component]
         if counted and not low and reported.searchsorted(start) >= FEW:
             silent = reported[reported < times[0]]
             return np.r_[silent, times], np.r_[np.zeros(len(silent)), values]

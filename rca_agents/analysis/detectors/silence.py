@@ -21,11 +21,10 @@ _RETIRED = replace(_CRASHED, role="bookkeeping", facets=())
 
 class Silence:
     def detect(self, context: Context) -> Iterator[Finding]:
-        # When each component reported: the times of its fullest series.
         sampled = {
-            component: max((times for times, _ in named.values()), key=len)
-            for component, named in context.samples.items()
-            if "reporting" not in named
+            component: times
+            for component, times in context.reported.items()
+            if "reporting" not in context.samples[component]
         }
         if not sampled:
             return

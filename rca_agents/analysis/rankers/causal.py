@@ -90,6 +90,11 @@ class Weighing:
         return np.logical_or(self._of_first, apart)
 
     @cached_property
+    def _rival(self) -> int | None:
+        """The place of the best suspect that is neither the first's service nor a further fault."""
+        return next((place for place, fault in enumerate(self._faults) if not fault), None)
+
+    @cached_property
     def of_fault(self) -> Features:
         found = self._evidence.of_system
         if not self.ranked:
@@ -115,9 +120,9 @@ class Weighing:
         right = chance(self._scorer["right"], self.of_first)
         first = self._shares[self._of_first].sum()
         # Of two suspects that score alike, neither is likelier than not.
-        rivals = (share for share, mine in zip(self._shares, self._faults, strict=True) if not mine)
+        rival = 0.0 if self._rival is None else self._shares[self._rival]
         faults = self._shares[self._faults].sum()
-        right = min(right, float(faults / (faults + next(rivals, 0.0))))
+        right = min(right, float(faults / (faults + rival)))
         scale = np.where(self._of_first, right / first, (1 - right) / max(1 - first, 1e-9))
         chances = np.minimum.accumulate(fault * self._shares * scale)
         # A further fault is no rival, so it is as likely as its own score makes it.
@@ -147,8 +152,8 @@ class Weighing:
     def _reasons(self, one: Scored) -> str:
         """What most lifts the first above its nearest rival, or holds another below the first."""
         first = self.ranked[0]
-        rivals = (o for o, fault in zip(self.ranked, self._faults, strict=True) if not fault)
-        behind = next(rivals, None) if one is first else one
+        rival = None if self._rival is None else self.ranked[self._rival]
+        behind = rival if one is first else one
         if behind is None or self.is_separate(behind):
             return ""
         gains, curves = first.parts - behind.parts, list(self._scorer["cause"].values())
@@ -158,8 +163,9 @@ class Weighing:
             return some(f"{curves[at].says} ({sign * gains[at]:+.1f})" for at in largest)
 
         lead = f"{first.component} leads {behind.component} by {gains.sum():.1f} points"
-        against = said(-1, 1) and f"; {behind.component} gains most for {said(-1, 1)}"
-        return said(1, _SAID) and f"scorer: {lead}, mostly for {said(1, _SAID)}{against}"
+        for_it, against = said(1, _SAID), said(-1, 1)
+        but = against and f"; {behind.component} gains most for {against}"
+        return for_it and f"scorer: {lead}, mostly for {for_it}{but}"
 
 
 def _logit(share: float) -> float:

@@ -1,6 +1,5 @@
 """Which of the ranked suspects are victims, and of whom. This names them, and changes no score."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from rca_agents.analysis.accounts import Account
@@ -11,6 +10,7 @@ from rca_agents.analysis.context import Context
 from rca_agents.analysis.parameters import HALF
 from rca_agents.analysis.rankers.features import Hypothesis
 from rca_agents.analysis.stats.shift import MINUTE, to_time
+from rca_agents.grouping import grouped
 from rca_agents.schema.evidence import Change
 
 
@@ -27,13 +27,10 @@ class Origins:
         self.of: dict[Hypothesis, tuple[Hypothesis, str]] = {}
         """For each victim, the likelier suspect where its trouble began, and the connection."""
 
-        into = defaultdict(list)
-        for account in accounts:
-            if account.fit >= HALF and account.covers(account.victim.lead):
-                into[account.victim].append(account)
+        into = grouped((a.victim, a) for a in accounts if a.fit >= HALF and a.covers(a.victim.lead))
         above = {first.candidate: first}
         for one in ranked[1:]:
-            known = {a.cause: a.text for a in into[one.candidate]}
+            known = {a.cause: a.text for a in into.get(one.candidate, ())}
             if one.candidate is first.candidate:
                 if first.elsewhere and not one.elsewhere:
                     self.of[one] = first, f"change: it followed the change of {first.component}"

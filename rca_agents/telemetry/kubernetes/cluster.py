@@ -11,6 +11,7 @@ from typing import Self
 
 import polars as pl
 
+from rca_agents.grouping import grouped
 from rca_agents.telemetry.components import service_of
 from rca_agents.telemetry.kubernetes.events import Event, event_from, subject_of
 from rca_agents.telemetry.kubernetes.resource import (
@@ -19,7 +20,6 @@ from rca_agents.telemetry.kubernetes.resource import (
     age_of,
     claims_of,
     dig,
-    grouped,
     instant,
     selects,
 )

@@ -1,14 +1,12 @@
 """One Kubernetes object, and the small languages of its fields: times, quantities, selectors."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 Json = dict[str, Any]
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 AGO = " ago"
 """kubectl prints ages. One is kept as "5m2s ago", since the text may not say when it was taken."""
@@ -67,14 +65,6 @@ class Resource:
 def claims_of(pod: Resource) -> list[str]:
     volumes = pod.spec.get("volumes", ())
     return [name for v in volumes if (name := dig(v, "persistentVolumeClaim", "claimName"))]
-
-
-def grouped(items: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
-    """Each key's values, in their order."""
-    groups: dict[_Key, list[_Value]] = {}
-    for key, value in items:
-        groups.setdefault(key, []).append(value)
-    return groups
 
 
 def dig(body: Any, *keys: str) -> Any:

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import polars as pl
 
 from rca_agents.analysis.context import Context
+from rca_agents.grouping import grouped
 from rca_agents.telemetry.kubernetes.addresses import HOST, service_at
 from rca_agents.telemetry.kubernetes.cluster import Cluster, Workload
 from rca_agents.telemetry.kubernetes.event_lines import application_logs
-from rca_agents.telemetry.kubernetes.resource import Resource, grouped
+from rca_agents.telemetry.kubernetes.resource import Resource
 
 _LATEST_LINES = 300  # of one complaint by one component; the rest only repeat it
 _MARGIN = timedelta(minutes=2)

@@ -18,9 +18,10 @@ from rca_agents.analysis.detectors.kubernetes.fault import (
     quoted,
 )
 from rca_agents.analysis.detectors.kubernetes.state import State
+from rca_agents.grouping import grouped
 from rca_agents.phrases import count, some
 from rca_agents.telemetry.kubernetes.cluster import Workload
-from rca_agents.telemetry.kubernetes.resource import Resource, dig, grouped
+from rca_agents.telemetry.kubernetes.resource import Resource, dig
 
 _DATABASE_PORTS = {1433, 1521, 3306, 5432, 6379, 9042, 26257, 27017}
 _OF_DATABASES = ("credentials", "schema", "connections", "read-only")

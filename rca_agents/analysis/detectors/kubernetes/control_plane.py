@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from rca_agents.analysis.detectors.kubernetes.fault import LIKELY, NOTABLE, STATED, Fault, kubectl
 from rca_agents.analysis.detectors.kubernetes.state import State
+from rca_agents.grouping import grouped
 from rca_agents.phrases import count, some
-from rca_agents.telemetry.kubernetes.resource import Resource, grouped
+from rca_agents.telemetry.kubernetes.resource import Resource
 
 # In seconds. A component that runs acts on a new object within one or two.
 _PATIENCE = 30

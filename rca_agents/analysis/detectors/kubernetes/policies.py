@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rca_agents.analysis.detectors.kubernetes.fault import LIKELY, POSSIBLE, STATED, Fault, kubectl
 from rca_agents.analysis.detectors.kubernetes.state import State
-from rca_agents.telemetry.kubernetes.resource import grouped
+from rca_agents.grouping import grouped
 
 
 def inspect(state: State) -> Iterator[Fault]:

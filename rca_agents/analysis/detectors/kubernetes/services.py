@@ -13,9 +13,10 @@ from rca_agents.analysis.detectors.kubernetes.fault import (
     kubectl,
 )
 from rca_agents.analysis.detectors.kubernetes.state import State, declared_ports
+from rca_agents.grouping import grouped
 from rca_agents.phrases import some
 from rca_agents.telemetry.kubernetes.cluster import Workload
-from rca_agents.telemetry.kubernetes.resource import Json, Resource, grouped, pairs
+from rca_agents.telemetry.kubernetes.resource import Json, Resource, pairs
 
 _Found = tuple[Workload | Resource, str, str, float]  # the subject, topic, text and grade
 

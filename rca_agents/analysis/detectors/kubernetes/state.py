@@ -10,12 +10,13 @@ from rca_agents.analysis.audit import LONGEST_DELAY
 from rca_agents.analysis.context import Context
 from rca_agents.analysis.detectors.kubernetes.app_logs import AppLogs
 from rca_agents.analysis.detectors.kubernetes.fault import Fault
+from rca_agents.grouping import grouped
 from rca_agents.schema.evidence import Change
 from rca_agents.telemetry.identity import name_key
 from rca_agents.telemetry.kubernetes.addresses import Address, addresses_of, service_at
 from rca_agents.telemetry.kubernetes.cluster import Cluster, Workload
 from rca_agents.telemetry.kubernetes.events import ROLLOUT, Event
-from rca_agents.telemetry.kubernetes.resource import Json, Resource, dig, grouped
+from rca_agents.telemetry.kubernetes.resource import Json, Resource, dig
 
 _Sign = TypeVar("_Sign")
 

@@ -30,11 +30,11 @@ from rca_agents.analysis.detectors.kubernetes import (
 from rca_agents.analysis.detectors.kubernetes.fault import LIKELY, NOTABLE, Fault, kubectl
 from rca_agents.analysis.detectors.kubernetes.state import BACK_OFF, State
 from rca_agents.analysis.finding import Finding
+from rca_agents.grouping import grouped
 from rca_agents.phrases import count
 from rca_agents.schema.evidence import Change
 from rca_agents.telemetry.kubernetes.cluster import Workload
 from rca_agents.telemetry.kubernetes.events import ROLLOUT
-from rca_agents.telemetry.kubernetes.resource import grouped
 
 # A pod is accounted for by the first that finds fault with it, so the deeper causes come first.
 INSPECTIONS = (
